@@ -34,7 +34,8 @@ PROJECTS = {
     "causal-conv1d": "",
     "gsplat": "",  # 20 CUDA files
 }
-HARD_CODED = "causal-conv1d"
+# It names nine architectures. One of its files stands for the rest, which would take most of an hour on two cores.
+HARD_CODED = {"causal-conv1d": "csrc/causal_conv1d_fwd.cu"}
 
 
 def main() -> None:
@@ -42,14 +43,13 @@ def main() -> None:
     parser.add_argument("projects", nargs="*", default=list(PROJECTS))
     parser.add_argument("--work", type=Path, default=platformdirs.user_cache_path("buildkit-dev") / "bench")
     parser.add_argument("--reuse", action="store_true", help="keep the builds that --work has already")
-    parser.add_argument("--all-architectures", action="store_true", help=f"also build {HARD_CODED} with its own list")
     arguments = parser.parse_args()
     python = environment("cuda13", arguments.work / "env")
     gains = []
     print("| project | build | wall s | CPU s | largest process MB | wheel MB |\n|---|---|---|---|---|---|")
     for name in arguments.projects:
         folder = arguments.work / name
-        theirs = _upstream(name, python, folder / "upstream", reuse=arguments.reuse, one_arch=True)
+        theirs = _upstream(name, python, folder / "upstream", reuse=arguments.reuse)
         ours = _buildkit(name, python, folder / "buildkit", reuse=arguments.reuse)
         wheels = [next((folder / who).glob("*.whl")) for who in ("upstream", "buildkit")]
         for who, cost, wheel in zip(("pip", "buildkit"), (theirs, ours), wheels, strict=True):
@@ -64,10 +64,14 @@ def main() -> None:
             f"{name}: cached wheel into a fresh environment {_warm(name, folder):.2f} s, "
             f"then nothing to do {_run(name, folder).wall:.2f} s"
         )
-        if name == HARD_CODED and arguments.all_architectures:
-            every = _upstream(name, python, folder / "upstream-all", reuse=arguments.reuse, one_arch=False)
+        if only := HARD_CODED.get(name):
+            every, one = (
+                _upstream(name, python, folder / label, reuse=arguments.reuse, one_arch=label == "one", only=only)
+                for label in ("every", "one")
+            )
             print(
-                f"{name}: apart from that, dropping its hard-coded architectures gains {every.wall / theirs.wall:.2f}x."
+                f"{name}: apart from that, pip builds {only} in {every.wall:.0f} s for the hard-coded architectures"
+                f" and in {one.wall:.0f} s for one: {every.wall / one.wall:.2f}x."
             )
     print(f"Geometric mean: {statistics.geometric_mean(gains):.2f}x; least: {min(gains):.2f}x.")
 
@@ -76,7 +80,7 @@ def _kept(out: Path) -> Cost | None:
     return Cost(**json.loads((out / "cost.json").read_text())) if (out / "cost.json").exists() else None
 
 
-def _upstream(name: str, python: Path, out: Path, *, reuse: bool, one_arch: bool) -> Cost:
+def _upstream(name: str, python: Path, out: Path, *, reuse: bool, one_arch: bool = True, only: str = "") -> Cost:
     """It is given the same source, and a toolkit that is already complete."""
     if reuse and (cost := _kept(out)):
         return cost
@@ -89,7 +93,7 @@ def _upstream(name: str, python: Path, out: Path, *, reuse: bool, one_arch: bool
         )
         source.copy_to(home.data / "source")
         view = assemble_view(planned.plan.toolkit, planned.facts.cuda_wheels, home)
-        return build_upstream(home.data / "source", python, view, out, one_arch=one_arch)
+        return build_upstream(home.data / "source", python, view, out, one_arch=one_arch, only=only)
 
 
 def _buildkit(name: str, python: Path, out: Path, *, reuse: bool) -> Cost:

@@ -14,14 +14,18 @@ from benchmarks.measure import Cost, measure
 ARCH = "8.6"
 
 
-def build_upstream(source: Path, python: Path, cuda_home: Path, out: Path, *, one_arch: bool = True) -> Cost:
-    """Build `source` into `out`, and keep the cost there so that a later run can reuse it."""
+def build_upstream(
+    source: Path, python: Path, cuda_home: Path, out: Path, *, one_arch: bool = True, only: str = ""
+) -> Cost:
+    """Build `source`, or `only` one file of it, into `out`, and keep the cost there for a later run."""
     shutil.rmtree(out, ignore_errors=True)
     tree = shutil.copytree(source, out / "src")
     script = (tree / "setup.py").read_text(encoding="utf-8")
     script = script.replace("-std=c++17", "-std=c++20")  # torch 2.14 compiles with nothing less
     if one_arch:
         script = re.sub(r'cc_flag\.append\("(-gencode|arch=compute_[^"]*)"\)', "pass", script)
+    if only:
+        script = re.sub(r"sources=\[[^\]]*\]", f"sources=[{only!r}]", script)
     (tree / "setup.py").write_text(script, encoding="utf-8")
     env = {
         "CUDA_HOME": str(cuda_home),

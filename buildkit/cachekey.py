@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from buildkit import __version__, files, schema
+from buildkit import files, schema
 from buildkit.compile.environment import inherited
 from buildkit.options import Mode, Options
 from buildkit.plan.model import Plan
@@ -15,6 +15,8 @@ from buildkit.recipe.model import Location, Recipe
 from buildkit.source.model import Origin
 from buildkit.text import dotted, mask
 
+# The oldest release whose wheels are still served. Raising it leaves the wheels in every cache and bundle unused.
+WHEELS_SINCE = "0.1.0"
 # Read by the compilers, setuptools or torch rather than by the project.
 COMPILER_VARIABLES = [
     "CFLAGS",
@@ -81,7 +83,7 @@ def build_inputs(recipe: Recipe, plan: Plan, facts: Facts, options: Options, ori
         "python flags": " ".join(flag for flag in python.cflags.split() if "/" not in flag) * compiled,
         "accelerated": "yes" if plan.accel else "no",
         "debug info": "yes" if options.debug_info else "no",
-        "buildkit": __version__,
+        "buildkit": WHEELS_SINCE,
     }
     return inputs | {f"${name}": _shown(env[name]) for name in COMPILER_VARIABLES if name in env}
 

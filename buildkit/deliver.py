@@ -119,8 +119,9 @@ class Delivery:
         self._describe(entry, cached=cached)
         with transaction.exclusive(self.python, self.journal) if self.options.install else nullcontext():
             with self.journal.stage("verify"):
+                requires = (*wheel.requires(path), *plan.requires)
                 extra = dependencies.missing_wheels(
-                    wheel.project_name(path), (*wheel.requires(path), *plan.requires), self.pip, self.scratch
+                    wheel.project_name(path), requires, self.pip, self.scratch, reuse=self.options.cache
                 )
                 staged = stage(path, extra, self.python, self.scratch / "stage")
                 self.recorder.note(

@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from buildkit import __version__, files, process
-from buildkit.compile import pch, unity
+from buildkit import __version__, files
+from buildkit.compile import command, pch, shards, unity
 from buildkit.compile.jobs import Command, Job
+from buildkit.compile.overlay import BOXED, Needs
 from buildkit.compile.scan import Prefix, Scan, Scanner
-from buildkit.compile.slim import Needs, Slimmer
+from buildkit.compile.slim import Slimmer
 from buildkit.compile.units import Captured, Relocator, Unit
 from buildkit.journal import Journal, Progress
 from buildkit.plan.model import Plan
 from buildkit.tables import DATA
-from buildkit.text import numbers
 
-_OLDEST_WRAPPER = {"ccache": (4, 2), "sccache": (0, 9)}  # that handle nvcc as torch calls it
-_LINE_INFO = ("-lineinfo", "--generate-line-info")
 _COMPILER_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "SOURCE_DATE_EPOCH")
+_FIRST = 1e6  # seconds, for a job that others wait for
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,8 @@ class Setting:
 class Graph:
     jobs: list[Job]
     places: dict[int, tuple[int, int]]  # unit -> its job, and its place among that job's sources
+    companions: dict[int, int]  # lean unit -> the added unit whose object it is linked with
+    in_tree: list[Path]  # sources made beside the project's own, which must not reach its wheel
     line_info: bool
 
 
@@ -52,56 +53,105 @@ class Accelerator:
         self._scanner = Scanner(self.tree, setting.env)
         self._torch = (__version__, torch.version, torch.git, files.sha256(DATA / "headers.toml"))
         self._slimmer = Slimmer(self._scanner, setting.store / "headers" / f"{files.digest(self._torch)}.json")
+        self._overlays = self._slimmer.overlays
         self._tools = (
             str(setting.plan.compiler),
             toolkit and toolkit.version,
             [setting.env.get(n) for n in _COMPILER_VARIABLES],
         )
-        self._wrapper = _object_cache() if setting.use_wrapper else []
-        self._nvcc_help = process.run([toolkit.nvcc, "--help"]).output if toolkit else ""
-        self._is_gcc = bool(setting.plan.compiler and setting.plan.compiler.kind == "gcc")
+        self._commands = command.Commands(setting.plan, self.tree, setting.env, use_wrapper=setting.use_wrapper)
         self._scans: dict[Unit, Scan] = {}
         self._needs: dict[Unit, Needs] = {}
+        self._listings: dict[Unit, shards.Listing] = {}
+        self._jobs: list[Job] = []
+        self._in_tree: list[Path] = []
 
     def graph(self, captured: list[Captured]) -> Graph:
         units = [self._relocator.unit(at, each) for at, each in enumerate(captured)]
         units = [unit.without_debug_info(self.setting.debug_flags) for unit in units]
-        self._study(units)
-        twins: dict[str, list[Unit]] = {}  # units that the compiler cannot tell apart are compiled once
-        for unit in units:
-            twins.setdefault(self._identity(unit), []).append(unit)
-        slim = {same[0]: self._scans[same[0]] for same in twins.values() if same[0] in self._needs}
-        lone = {same[0] for same in twins.values() if len(same) == 1}
-        headers = pch.choose_headers(slim, self._scanner) if self._is_gcc else {}
-        groups = unity.choose_groups(self._scans, lone & slim.keys(), self._scanner) if self._is_gcc else []
+        self._for_each(units, self._study)
+        companions = self._companions(units)
+        units += dict.fromkeys(companions.values())
+        headers = self._choose_headers(units)
+        twins = self._twins(units)
+        lone = {unit for unit, same in twins.items() if len(same) == 1 and unit in self._needs}
+        cuda = [unit for unit in twins if unit.is_cuda and unit in self._scans]
+        self._listings = {unit: shards.read_listing(self.tree / unit.source) for unit in cuda}
+        counts = shards.choose_shards(self._listings, self._scans)
+        groups = unity.choose_groups(self._scans, lone - counts.keys(), self._scanner) if self._commands.is_gcc else []
         grouped = {unit for group in groups for unit in group}
-        jobs: list[Job] = []
         header_jobs: dict[pch.Header, int] = {}
         for unit, (header, prefix) in headers.items():
             if header not in header_jobs:
-                header_jobs[header] = len(jobs)
-                jobs.append(self._header_job(unit, header, prefix, len(jobs)))
+                header_jobs[header] = self._add(self._header_job(unit, header, prefix))
         places: dict[int, tuple[int, int]] = {}
-        for members in groups + [same[:1] for same in twins.values() if same[0] not in grouped]:
-            for at, unit in enumerate(members):
-                places |= {twin.index: (len(jobs), at) for twin in twins[self._identity(unit)]}
-            after = header_jobs[headers[members[0]][0]] if members[0] in headers else None
-            jobs.append(self._job(members, len(jobs), after, None if after is None else jobs[after].entry))
-        return Graph(jobs, places, any(flag in _LINE_INFO for unit in units for flag in unit.flags))
+        for members in groups + [[unit] for unit in twins if unit not in grouped]:
+            first = members[0]
+            if first in counts:
+                number = self._add(self._sharded_job(first, counts[first]))
+            else:
+                number = self._add(self._job(members, header_jobs[headers[first][0]] if first in headers else None))
+            places |= {twin.index: (number, at) for at, unit in enumerate(members) for twin in twins[unit]}
+        joined = {unit.index: companion.index for unit, companion in companions.items()}
+        return Graph(self._jobs, places, joined, self._in_tree, any(unit.has_line_info for unit in units))
 
-    def _study(self, units: list[Unit]) -> None:
-        def study(unit: Unit) -> None:
-            if unit.source and (found := self._slimmer.study(unit)):
-                self._scans[unit], self._needs[unit] = found
-            elif unit.source and (scan := self._scanner.scan(unit)):
-                self._scans[unit] = scan
+    def _add(self, job: Job) -> int:
+        self._jobs.append(job)
+        return len(self._jobs) - 1
 
+    def _for_each(self, units: list[Unit], study: Callable[[Unit], None]) -> None:
         pool = ThreadPoolExecutor(self.setting.plan.jobs)
         try:
             for done, _ in enumerate(pool.map(study, units), 1):
                 self.journal.emit(Progress(f"reading headers, {done} of {len(units)}"))
         finally:
             pool.shutdown(cancel_futures=True)
+        self._scans = dict(sorted(self._scans.items(), key=lambda item: item[0].index))
+
+    def _study(self, unit: Unit, least: frozenset[str] = frozenset()) -> None:
+        if unit.source and (found := self._slimmer.study(unit, least)):
+            self._scans[unit], self._needs[unit] = found
+        elif unit.source and unit not in self._scans and (scan := self._scanner.scan(unit)):
+            self._scans[unit] = scan
+
+    def _companions(self, units: list[Unit]) -> dict[Unit, Unit]:
+        """For each lean unit that calls a factory, the unit that ends the call, with its extension's C++ flags."""
+        added: dict[tuple[str, tuple[str, ...]], Unit] = {}
+        chosen = {}
+        for unit in units:
+            if unit in self._needs and self._slimmer.needs_companion(self._scans[unit]):
+                peers = (each for each in units if each.is_cxx and each.captured.module == unit.captured.module)
+                like = next(peers, unit)
+                source = self._write("make_variable.cpp", self._overlays.table.lean.companion)
+                companion = like.for_source(len(units) + len(added), source, self.tree)
+                chosen[unit] = added.setdefault((like.tool, like.shared_flags), companion)
+        self._for_each(list(added.values()), lambda each: self._study(each, frozenset([BOXED])))
+        return chosen
+
+    def _twins(self, units: list[Unit]) -> dict[Unit, list[Unit]]:
+        """Units that the compiler cannot tell apart are compiled once."""
+        alike: dict[str, list[Unit]] = {}
+        for unit in units:
+            alike.setdefault(self._identity(unit), []).append(unit)
+        return {same[0]: same for same in alike.values()}
+
+    def _choose_headers(self, units: list[Unit]) -> dict[Unit, tuple[pch.Header, Prefix]]:
+        """A unit that misses a header only because it needs fewer of torch's parts is given those parts too."""
+
+        def choose() -> dict[Unit, tuple[pch.Header, Prefix]]:
+            slim = {unit: self._scans[unit] for unit in self._twins(units) if unit in self._needs}
+            return pch.choose_headers(slim, self._scanner) if self._commands.is_gcc else {}
+
+        chosen = choose()
+        wider: dict[Unit, frozenset[str]] = {}
+        offered = {header: self._needs[unit].parts for unit, (header, _) in chosen.items()}
+        for unit, same in self._twins(units).items():
+            if unit.is_cxx and unit in self._needs and unit not in chosen:
+                for header, parts in offered.items():
+                    if self._needs[unit].parts < parts and pch.starts_like(self._scans[unit], header):
+                        wider |= dict.fromkeys(same, parts)
+        self._for_each(list(wider), lambda unit: self._study(unit, wider[unit]))
+        return choose() if wider else chosen
 
     def _identity(self, unit: Unit) -> str:
         """All that decides a unit's object."""
@@ -113,110 +163,92 @@ class Accelerator:
         cpu = self.setting.cpu if any("=native" in flag for flag in unit.flags) else None
         if unit.is_cuda:  # the scan saw only one of nvcc's passes
             flags = [flag for flag in unit.flags if flag != self.setting.env.get("CC")]
-            inputs: object = [(path, files.read_or_empty(self.tree / path)) for path in scan.reachable]
+            inputs: object = [(path, self._scanner.fingerprint(path)) for path in scan.reachable]
         else:
             flags, inputs = [flag for flag in unit.flags if not re.match(r"-[DUI].", flag)], Path(unit.tool).name
         return files.digest(self._torch, self._tools, scan.digest, overlay, flags, inputs, cpu)
 
-    def _header_job(self, unit: Unit, header: pch.Header, prefix: Prefix, number: int) -> Job:
+    def _header_job(self, unit: Unit, header: pch.Header, prefix: Prefix) -> Job:
         operators = self._slimmer.named_by_torch(self._scans[unit].outside[: prefix.files])
-        overlay = self._slimmer.overlay(Needs(self._needs[unit].parts, operators))
-        key = files.digest(
-            self._torch, self._tools, header, str(self.setting.plan.compiler and self.setting.plan.compiler.cxx)
+        overlay, compiler = self._overlays.folder(Needs(self._needs[unit].parts, operators)), self.setting.plan.compiler
+        entry = (
+            self.setting.store / "headers" / files.digest(self._torch, self._tools, header, compiler and compiler.cxx)
         )
-        entry = self.setting.store / "headers" / key
-        name = self._write(f"pch{number}.h", "".join(f"#include {include}\n" for include in header.includes))
-        (self.tree / f"{name}.gch").symlink_to(entry / "0.o")
-        folders = [f"-I{folder}" for folder in (overlay, *unit.include_dirs)]
-        output = f"../objects/job{number}.o"
-        argv = (unit.tool, *folders, *header.flags, "-x", "c++-header", "-c", name, "-o", output)
-        fast = Command(argv, self.tree, self.tree / output)
-        return Job(
-            f"precompiled {header.includes[-1]}",
-            "pch",
-            entry,
-            fast,
-            (),
-            seconds=1e6,
-            memory=self.setting.unit_memory // 2,
-        )
+        name = f"pch{len(self._jobs)}"
+        source = self._write(f"{name}.h", "".join(f"#include {include}\n" for include in header.includes))
+        (self.tree / f"{source}.gch").symlink_to(entry / "0.o")
+        fast = self._commands.precompile(unit, overlay, header.flags, source, name)
+        memory = self.setting.unit_memory // 2
+        return Job(f"precompiled {header.includes[-1]}", "pch", entry, fast, (), seconds=_FIRST, memory=memory)
 
-    def _job(self, members: list[Unit], number: int, after: int | None, header: Path | None) -> Job:
-        first, scratch = members[0], self.tree.parent
-        outputs = [scratch / "objects" / f"plain{unit.index}.o" for unit in members]
-        plain = tuple(
-            Command(unit.captured.with_output(output), unit.captured.cwd, output)
-            for unit, output in zip(members, outputs, strict=True)
-        )
-        key = files.digest([self._identity(unit) for unit in members], bool(header))
+    def _plain_job(self, members: list[Unit], *variation: object) -> Job:
+        first = members[0]
+        outputs = [self.tree.parent / "objects" / f"plain{unit.index}.o" for unit in members]
+        weight = sum(self._listings[unit].weight for unit in members if unit in self._listings)
         size = sum(len(self._scans[unit].own.get(unit.source, "")) for unit in members if unit in self._scans)
-        job = Job(
-            name=" + ".join(unit.source or unit.captured.module for unit in members),
+        return Job(
+            name=" + ".join(unit.source.removeprefix("../generated/") or unit.captured.module for unit in members),
             kind="cuda" if first.is_cuda else "cxx",
-            entry=self.setting.store / "objects" / key,
+            entry=self.setting.store / "objects" / files.digest(list(map(self._identity, members)), *variation),
             fast=None,
-            plain=plain,
-            after=after,
-            seconds=(40 if first.is_cuda else 8 if header else 16) + size / 20_000,
+            plain=tuple(
+                Command(unit.captured.with_output(output), unit.captured.cwd, output)
+                for unit, output in zip(members, outputs, strict=True)
+            ),
+            seconds=(30 if first.is_cuda else 12) + size / 20_000 + weight / 2_000,
             memory=self.setting.unit_memory // (1 if first.is_cuda else 2),
         )
-        if first not in self._scans:
-            return job
-        used, before, source = [], [], first.source
-        if first in self._needs:
-            needs = self._union(members)
-            used, before = ["slim"], [f"-I{self._slimmer.overlay(needs)}"]
-            if header:
-                operators = self._write(f"operators{number}.h", self._slimmer.operator_lines(needs))
-                before += ["-Winvalid-pch", "-include", f"../generated/pch{after}.h", "-include", operators]
-                used.append("pch")
-        if len(members) > 1:
-            text = unity.group_source(members, self._scans, f"../{self.tree.name}")
-            source = self._write(f"unity_{files.digest(text)[:8]}.cu", text)
-            before.append("-Xcompiler=-Wno-deprecated")
-            used.append("unity")
-        output = f"../objects/{key[:16]}.o"
-        argv = [first.tool, *before, *first.flags, "-c", source, "-o", output]
-        argv = self._repeatable(argv, source, f"{first.captured.module}:{source}") if first.is_cuda else argv
-        # They cannot cache a precompiled header's unit, and sccache's server has another /proc/self.
-        wrapper = [] if header or argv[0].startswith("/proc/") else self._wrapper
-        return replace(job, fast=Command((*wrapper, *argv), self.tree, self.tree / output), accelerators=tuple(used))
 
-    def _union(self, members: list[Unit]) -> Needs:
+    def _job(self, members: list[Unit], header: int | None) -> Job:
+        job = self._plain_job(members, header is not None)
+        if members[0] not in self._scans:
+            return job
+        if len(members) == 1:
+            job = job if header is None else replace(job, after=(header,), seconds=job.seconds - 8)
+            return self._accelerated(job, members, members[0].source)
+        text = unity.group_source(members, self._scans, f"../{self.tree.name}")
+        source = self._write(f"unity_{files.digest(text)[:8]}.cu", text)
+        return self._accelerated(replace(job, accelerators=("unity",)), members, source, "-Xcompiler=-Wno-deprecated")
+
+    def _sharded_job(self, unit: Unit, count: int) -> Job:
+        """Adds a job for each shard. The one returned joins them, or compiles the whole file if any failed."""
+        whole, numbers = self._plain_job([unit], count), []
+        for at in range(count):
+            source = f"{unit.source.removesuffix('.cu')}.buildkit{at}.cu"  # beside it, for its quoted includes
+            shown = command.from_cwd(unit.source) if unit.has_line_info else unit.source
+            files.write(self.tree / source, self._listings[unit].shard(at, count, shown))
+            os.utime(self.tree / source, (0, 0))
+            self._in_tree.append(self.tree / source)
+            shard = self._plain_job([unit], count, at)
+            name, seconds = f"{whole.name} ({at + 1} of {count})", whole.seconds / count + 30
+            shard = replace(shard, name=name, plain=(), seconds=seconds, accelerators=("shard",))
+            numbers.append(self._add(self._accelerated(shard, [unit], source)))
+        objects = [self._jobs[number].entry / "0.o" for number in numbers]
+        fast = command.join(self.setting.env["CC"], objects, self.tree.parent / "objects" / f"joined{unit.index}.o")
+        return replace(whole, kind="join", fast=fast, after=tuple(numbers), accelerators=("joined",), seconds=0)
+
+    def _accelerated(self, job: Job, members: list[Unit], source: str, *flags: str) -> Job:
+        first, name = members[0], job.entry.name[:16]
+        if first not in self._needs:
+            return replace(job, fast=self._commands.compile(first, flags, source, name, roomy=False))
         needs = Needs()
         for unit in members:
             needs |= self._needs[unit]
-        return needs
-
-    def _repeatable(self, argv: list[str], source: str, seed: str) -> list[str]:
-        """Keep the folder, the process id and chance out of nvcc's output."""
-        if any(flag in _LINE_INFO for flag in argv):  # line information spells out relative paths
-            argv = [
-                _from_cwd(word) if at == 0 or word == source or word[:2] == "-I" else word
-                for at, word in enumerate(argv)
-            ]
-        # Names in anonymous namespaces hold a hash of the source's real path, unless the front ends are given another.
-        named = re.sub(r"[^\w./]", "_", seed, flags=re.ASCII)
-        argv += [f"-Xcudafe=--orig_src_path_name={named}", f"-Xcicc=--orig_src_path_name={named}"]
-        wanted = ["--objdir-as-tempdir", f"--frandom-seed={int(files.digest(seed)[:7], 16)}"]
-        return argv + [flag for flag in wanted if flag.partition("=")[0] in self._nvcc_help]
+        roomy = any(path.endswith("/ATen/Functions.h") for path in self._scans[first].outside)
+        before, used, second = [f"-I{self._overlays.folder(needs)}", *flags], ["slim"], None
+        if self._slimmer.is_lean(self._scans[first]):
+            used.append("lean")
+            fuller = self._overlays.folder(needs | self._slimmer.boxed())
+            second = self._commands.compile(first, [f"-I{fuller}", *flags], source, name, roomy=roomy)
+        for header in job.after:
+            operators = self._write(f"operators{len(self._jobs)}.h", self._overlays.operator_lines(needs))
+            before += ["-Winvalid-pch", "-include", f"../generated/pch{header}.h", "-include", operators]
+            used.append("pch")
+        fast = self._commands.compile(first, before, source, name, roomy=roomy)
+        return replace(job, fast=fast, second=second, accelerators=(*used, *job.accelerators))
 
     def _write(self, name: str, text: str) -> str:
         path = self.tree.parent / "generated" / name
         files.write(path, text)
         os.utime(path, (0, 0))
         return f"../generated/{name}"
-
-
-def _from_cwd(word: str) -> str:
-    option = "-I" if word.startswith("-I") else ""
-    return option + os.path.join("/proc/self/cwd", word[len(option) :])
-
-
-def _object_cache() -> list[str]:
-    for name, oldest in _OLDEST_WRAPPER.items():
-        if path := shutil.which(name):
-            version = re.search(r"\d+\.\d+", process.run([path, "--version"], timeout=30).output)
-            if version and numbers(version[0]) >= oldest:
-                return [path]
-    return []

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from buildkit import files, process, schema
+from buildkit.compile import command
 from buildkit.compile.accelerate import Accelerator, Graph, Setting
 from buildkit.compile.jobs import Compilation, Job, Outcome
 from buildkit.compile.units import Captured
@@ -49,14 +50,15 @@ def compile_units(setting: Setting, budget: int, journal: Journal) -> Compilatio
     costs_file = setting.store / "costs" / f"{files.digest(setting.plan.name, setting.plan.archs)}.json"
     costs = (schema.read_own(Costs, costs_file) or Costs({})).by_name
     cached = {at: schema.read_own(Outcome, job.entry / "outcome.json") for at, job in enumerate(graph.jobs)}
-    waiting = {at: _with_cost(job, costs) for at, job in enumerate(graph.jobs) if not cached[at] and job.kind != "pch"}
-    waiting |= {
-        job.after: graph.jobs[job.after] for job in waiting.values() if job.after is not None and not cached[job.after]
-    }
+    wanted = [at for at, job in enumerate(graph.jobs) if job.plain and not cached[at]]
+    wanted += [before for at in wanted for before in graph.jobs[at].after if not cached[before]]
+    waiting = {at: _with_cost(graph.jobs[at], costs) for at in wanted}
     run = _Run(scratch / "graph", waiting, setting, journal)
     try:
         retries = run.until_done(budget)
     finally:
+        for path in graph.in_tree:
+            path.unlink()
         fresh = run.outcomes()
         measured = {each.name: each for each in fresh.values() if each.status == "compiled"}
         files.write(costs_file, schema.to_json(Costs(costs | measured)))
@@ -71,7 +73,7 @@ def compile_units(setting: Setting, budget: int, journal: Journal) -> Compilatio
 
 
 def _with_cost(job: Job, costs: dict[str, Outcome]) -> Job:
-    known = costs.get(job.name)
+    known = costs.get(job.name) if job.kind != "pch" else None  # that one goes first, however short
     return replace(job, seconds=known.seconds, memory=known.peak_memory, memory_is_measured=True) if known else job
 
 
@@ -101,9 +103,7 @@ class _Run:
             result = process.run(argv, cwd=self.folder, env=env, on_line=self._follow)
             if result.ok:
                 break
-            broken = [
-                each for each in self.outcomes().values() if each.kind != "pch" and each.status in ("failed", "killed")
-            ]
+            broken = [each for at, each in self.outcomes().items() if self.jobs[at].stops_the_build(each.status)]
             if not broken or width == 1 or any(each.status == "failed" for each in broken):
                 raise BuildError("compile-failed", f"{broken[0].name if broken else 'A unit'} did not compile.")
             width, retries = width // 2, retries + 1
@@ -122,10 +122,8 @@ class _Run:
         for at, job in self.jobs.items():
             files.remove(job.entry)  # only a damaged one can be there
             (self.folder / f"{at}.job").write_text(schema.to_json(job), encoding="utf-8")
-            lines += [
-                f"build {at}.done: unit" + (f" || {job.after}.done" if job.after in self.jobs else ""),
-                f"  job = {at}",
-            ]
+            before = "".join(f" {each}.done" for each in job.after if each in self.jobs)
+            lines += [f"build {at}.done: unit{' ||' * bool(before)}{before}", f"  job = {at}"]
         (self.folder / "build.ninja").write_text("\n".join(lines) + "\n", encoding="utf-8")
 
     def _follow(self, line: str) -> None:
@@ -135,13 +133,17 @@ class _Run:
             return
         at = int(found[1])
         job, outcome = self.jobs[at], schema.read_own(Outcome, self.folder / f"{at}.outcome")
-        fell_back = (self.folder / f"{at}.fast.log").exists()
-        if fell_back and outcome and (outcome.status == "plain" or job.kind == "pch"):
-            errors = re.findall(r".*\berror\b.*", files.read_or_empty(self.folder / f"{at}.fast.log"))
-            # Worded so that `explain` does not take it for the build's own error.
-            self.journal.log(f"buildkit: {job.name} needs the plain compile: {errors[0][-200:] if errors else ''}")
-        for command in job.plain if fell_back or not job.fast else (job.fast,):
-            self.journal.command(command.argv)
+        ran = (job.fast,) if job.fast else job.plain
+        if outcome and (refused := self.folder / f"{at}.fast.log").exists():
+            recovered = outcome.status == "compiled" and job.second
+            ran = (recovered,) if recovered else job.plain
+            if not job.stops_the_build(outcome.status):
+                errors = re.findall(r".*\berror\b.*", files.read_or_empty(refused)) or [""]
+                # Worded so that `explain` does not take it for the build's own error.
+                needed = "more headers" if recovered else "the plain compile"
+                self.journal.log(f"buildkit: {job.name} needs {needed}: {errors[0][-200:]}")
+        for each in ran:
+            self.journal.command(each.argv)
         if outcome and outcome.status in ("compiled", "plain"):
             self.finished.add(at)
             self._show()
@@ -163,5 +165,14 @@ def _hand_over(graph: Graph, setting: Setting) -> None:
             if not empty.exists():
                 process.run([setting.env["CC"], "-x", "c", "-c", os.devnull, "-o", empty], env=setting.env)
         files.copy(made, objects / f"{unit}.o")
+    for unit, companion in graph.companions.items():
+        joining = command.join(
+            setting.env["CC"], [objects / f"{each}.o" for each in (unit, companion)], objects / "both.o"
+        )
+        if not (result := process.run(joining.argv, env=setting.env)).ok:
+            raise BuildError(
+                "build-failed", f"The linker did not join two objects: {result.last(2)}", "Try --no-accel."
+            )
+        joining.output.replace(objects / f"{unit}.o")
     for job in graph.jobs:
         files.touch(job.entry)

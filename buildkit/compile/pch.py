@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from buildkit.compile.scan import Prefix, Scan, Scanner
-from buildkit.compile.units import CXX_SUFFIXES, Unit
+from buildkit.compile.units import Unit
 
 FEWEST_UNITS = 3  # making one costs about as much as two units gain
 _SHORTEST = 2_000_000  # characters; anything shorter parses in a second or two
@@ -24,7 +24,7 @@ def choose_headers(scans: dict[Unit, Scan], scanner: Scanner) -> dict[Unit, tupl
     """Greedily, the headers that save the most parsing."""
     candidates: dict[Header, dict[Unit, Prefix]] = defaultdict(dict)
     for unit, scan in scans.items():
-        if unit.is_cuda or not unit.source.endswith(CXX_SUFFIXES) or "-include" in unit.flags:
+        if not unit.is_cxx or "-include" in unit.flags:
             continue
         for prefix in scan.prefixes:
             if prefix.length >= _SHORTEST and (header := _header(unit, scan, prefix, scanner)):
@@ -40,15 +40,23 @@ def choose_headers(scans: dict[Unit, Scan], scanner: Scanner) -> dict[Unit, tupl
     return chosen
 
 
+def starts_like(scan: Scan, header: Header) -> bool:
+    return any(_includes(prefix) == header.includes for prefix in scan.prefixes)
+
+
 def _header(unit: Unit, scan: Scan, prefix: Prefix, scanner: Scanner) -> Header | None:
     headers = scan.outside[: prefix.files]
-    if any(scanner.mentioned(macro, headers) for macro in prefix.macros):
+    if scanner.mentions(headers, prefix.macros):
         return None  # the unit configures those headers before it includes them
     flags = tuple(
         flag
         for flag in unit.flags
         if not flag.startswith("-I")
-        and (not flag.startswith("-D") or flag == "-D" or scanner.mentioned(flag[2:].partition("=")[0], headers))
+        and (not flag.startswith("-D") or flag == "-D" or scanner.mentions(headers, [flag[2:].partition("=")[0]]))
     )
-    # A quoted name was looked for beside the unit first, and found on the include path.
-    return Header(tuple(f"<{name[1:-1]}>" for name in prefix.includes), flags, prefix.digest, prefix.length)
+    return Header(_includes(prefix), flags, prefix.digest, prefix.length)
+
+
+def _includes(prefix: Prefix) -> tuple[str, ...]:
+    """A quoted name was looked for beside the unit first, and found on the include path."""
+    return tuple(f"<{name[1:-1]}>" for name in prefix.includes)

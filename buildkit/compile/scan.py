@@ -6,7 +6,7 @@ import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -16,6 +16,8 @@ from buildkit.compile.backend.flags import split_architectures
 from buildkit.compile.units import Unit
 
 _MARKER = re.compile(r'\n# \d+ "((?:[^"\\\n]|\\.)*)"(?: ([12]))?[ 34]*(?=\n)')
+_NEAR_MARKER = re.compile(r'\n# \d+ "(?!/|\.\./)')
+_ENTERED = re.compile(r'\n# 1 "((?:[^"\\\n]|\\.)*)" 1')
 _DIRECTIVE = re.compile(r"^#(define|undef|include|include_next|import) +(\w+|<[^>\n]*>|\"[^\"\n]*\").*$", re.MULTILINE)
 _COMMENT = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:[^"\\\n]|\\.)*")', re.DOTALL)
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.MULTILINE)
@@ -52,7 +54,7 @@ class Scanner:
     def __init__(self, tree: Path, env: dict[str, str]) -> None:
         self.tree, self._env = tree, env
         self._code: dict[str, str] = {}
-        self._mentions: dict[tuple[str, str], bool] = {}
+        self._fingerprints: dict[str, str] = {}
 
     def code(self, path: str) -> str:
         """A file's text without its comments."""
@@ -60,19 +62,21 @@ class Scanner:
             self._code[path] = _COMMENT.sub(lambda found: found[1] or " ", files.read_or_empty(self.tree / path))
         return self._code[path]
 
-    def source_text(self, scan: Scan, only: Iterable[str] | None = None) -> str:
-        """The project's text as written and as expanded."""
-        paths = scan.reachable if only is None else only
-        return "\n".join(self.code(path) + "\n" + scan.own.get(path, "") for path in paths)
+    def fingerprint(self, path: str) -> str:
+        if path not in self._fingerprints:
+            self._fingerprints[path] = files.sha256(self.tree / path) if (self.tree / path).is_file() else ""
+        return self._fingerprints[path]
 
-    def mentioned(self, word: str, paths: Iterable[str]) -> bool:
-        pattern = re.compile(rf"\b{re.escape(word)}\b")
-        for path in paths:
-            if (word, path) not in self._mentions:
-                self._mentions[word, path] = word in self.code(path) and bool(pattern.search(self.code(path)))
-            if self._mentions[word, path]:
-                return True
-        return False
+    def texts(self, scan: Scan, only: Iterable[str] | None = None) -> list[str]:
+        """The project's files, each as written and as expanded."""
+        paths = scan.reachable if only is None else only
+        return [text for path in paths for text in (self.code(path), scan.own.get(path, ""))]
+
+    def words(self, scan: Scan, only: Iterable[str] | None = None) -> set[str]:
+        return set().union(*map(words, self.texts(scan, only)))
+
+    def mentions(self, paths: Iterable[str], names: Collection[str]) -> bool:
+        return bool(names) and any(not words(self.code(path)).isdisjoint(names) for path in paths)
 
     def scan(self, unit: Unit, before: Sequence[str] = ()) -> Scan | None:
         """None when the unit does not preprocess. nvcc shows its device pass, for its default architecture."""
@@ -106,6 +110,11 @@ class Scanner:
         return sorted(found)
 
 
+@lru_cache(maxsize=1 << 13)
+def words(text: str) -> frozenset[str]:
+    return frozenset(WORD.findall(text))
+
+
 def is_own(path: str) -> bool:
     return not path.startswith(("/", "../", "<"))
 
@@ -117,16 +126,13 @@ def parse(text: str) -> Scan:
     macros: set[str] = set()
     includes: list[str] = []
     pending, length, in_prefix, in_outside = "", 0, True, False
-    pieces = _MARKER.split(text)
-    for written, flag, body in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
-        path = _path(written)
-        if path.startswith("<"):
-            continue
+    for path, flag, body in _pieces(text):
         data = f"{path}\0{body}".encode("utf-8", "surrogateescape")
         whole.update(data)
         if not is_own(path):
-            if flag == "1" and not scan.entered[path]:
-                scan.outside.append(path)
+            for entered in map(_path, _ENTERED.findall(body)):
+                scan.outside += [entered] * (entered not in scan.entered)
+                scan.entered[entered] += 1
             if not in_outside and own:
                 scan.early_macros |= macros
                 if pending:
@@ -150,10 +156,24 @@ def parse(text: str) -> Scan:
             code = _DIRECTIVE.sub("", body)
             in_prefix = in_prefix and not code.strip()
             own.setdefault(path, []).append(code)
-        scan.entered[path] += flag == "1"
+            scan.entered[path] += flag == "1"
     scan.own = {path: "\n".join(parts) for path, parts in own.items()}
     scan.digest = whole.hexdigest()
     return scan
+
+
+def _pieces(text: str) -> Iterator[tuple[str, str, str]]:
+    """The path, flag and text of each stretch of a project's file. The outside text between two is one piece."""
+    starts = [found.start() for found in _NEAR_MARKER.finditer(text)]
+    for start, end in zip([0, *starts], [*starts, len(text)], strict=True):
+        marker = _MARKER.match(text, start)
+        if marker and (is_own(path := _path(marker[1])) or path.startswith("<")):
+            following = _MARKER.search(text, marker.end(), end + 1)
+            start = following.start() if following else end
+            if is_own(path):
+                yield path, marker[2] or "", text[marker.end() : start]
+        if text[start:end].strip():
+            yield "/", "", text[start:end]
 
 
 @lru_cache(maxsize=1 << 14)

@@ -9,6 +9,8 @@ from pathlib import Path
 CXX_SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".C")
 _SOURCE_SUFFIXES = (*CXX_SUFFIXES, ".cu", ".cuh", ".c")
 _PATH_OPTIONS = ("-I", "-isystem", "-iquote", "-include")
+_SEPARATE = ("-dc", "--device-c", "-rdc", "--relocatable-device-code", "-include", "--pre-include")
+_LINE_INFO = ("-lineinfo", "--generate-line-info")
 _WRAPPERS = ("ccache", "sccache")
 # Beside the scratch copy, which is the working folder of every accelerated command.
 TORCH_INCLUDE = "../torch"
@@ -40,8 +42,35 @@ class Unit:
         return Path(self.tool).name == "nvcc"
 
     @property
+    def is_cxx(self) -> bool:
+        return not self.is_cuda and self.source.endswith(CXX_SUFFIXES)
+
+    @property
+    def stands_alone(self) -> bool:
+        """Its device code is linked with no other unit's, and no flag puts text ahead of it."""
+        return not any(flag.startswith(_SEPARATE) for flag in self.flags)
+
+    @property
+    def has_line_info(self) -> bool:
+        return any(flag in _LINE_INFO for flag in self.flags)
+
+    @property
+    def shared_flags(self) -> tuple[str, ...]:
+        """Without the one that torch gives each extension."""
+        return tuple(flag for flag in self.flags if not flag.startswith("-DTORCH_EXTENSION_NAME="))
+
+    @property
     def include_dirs(self) -> list[str]:
         return [flag[2:] for flag in self.flags if flag.startswith("-I")]
+
+    def for_source(self, index: int, source: str, tree: Path) -> Unit:
+        """The same command, compiling another file."""
+        own, other = (tree / self.source).resolve(), os.path.normpath(tree / source)
+        argv = tuple(
+            other if word.endswith(_SOURCE_SUFFIXES) and (self.captured.cwd / word).resolve() == own else word
+            for word in self.captured.argv
+        )
+        return replace(self, index=index, captured=replace(self.captured, argv=argv), source=source)
 
     def without_debug_info(self, count: int) -> Unit:
         """Drop the -g flags that Python's CFLAGS gave; Debian's has three. One that the project adds stays."""

@@ -4,94 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
-from functools import lru_cache
 
-from buildkit.compile.scan import WORD, Scan, Scanner
+from buildkit.compile.declarations import declarations
+from buildkit.compile.scan import Scan, Scanner
 from buildkit.compile.units import Unit
 
 LARGEST_GROUP = 6
 LARGEST_SOURCE = 20_000  # characters without comments
-_TOKEN = re.compile(r"\"(?:[^\"\\\n]|\\.)*\"|'(?:[^'\\\n]|\\.)*'|\w+|::|->|\S")
-_NOT_NAMES = {"decltype", "alignas", "static_assert", "noexcept", "const", "final", "enum", "struct", "union", "asm"}
-_STATE = re.compile(
-    r"\b(?:static|thread_local)\b(?![^;{(=]*\bconst(?:expr)?\b)(?:__attribute__\(\(.*?\)\)|[^;{(])*[;=]"
-)
-_SEPARATE = ("-dc", "--device-c", "-rdc", "--relocatable-device-code", "-include", "--pre-include")
-
-
-@dataclass
-class Declarations:
-    """What a file puts at namespace scope."""
-
-    names: set[str] = field(default_factory=set)
-    usings: set[str] = field(default_factory=set)  # whole `using` and simple `typedef` statements
-    has_variables: bool = False
-    # Operators, specialisations and pragmas act without being named. Explicit instantiations mark a heavy file.
-    solitary: bool = False
-
-
-@lru_cache(maxsize=4096)
-def declarations(code: str) -> Declarations:
-    found = Declarations(
-        solitary=bool(
-            re.search(r"^#pragma (?!unroll|nv_exec_check|omp |(GCC|clang) diagnostic|(nv_)?diag)", code, re.MULTILINE)
-        )
-    )
-    statement: list[str] = []
-    depth = 0  # of brackets; the braces of a namespace do not count
-    for token in _TOKEN.findall(re.sub(r"(?m)^#.*$", "", code)):
-        if depth:
-            depth += (token in "([{") - (token in ")]}")
-            if "enum" in statement and WORD.fullmatch(token):
-                found.names.add(token)
-            if not depth and token == "}" and "(" in statement and "=" not in _top_level(statement):
-                _declare(statement, found)  # a function's body ends its statement
-                statement = []
-        elif token == "{" and ("namespace" in statement or statement[-1:] == ['"C"']):
-            statement = []
-        elif token in ";}":
-            _declare(statement, found)
-            statement = []
-        else:
-            statement.append(token)
-            depth += token in "([{"
-    return found
-
-
-def _top_level(statement: list[str]) -> list[str]:
-    """Without template arguments."""
-    kept, angles = [], 0
-    for token in statement:
-        if token == "<" and "=" not in kept:
-            angles += 1
-        elif token == ">" and angles:
-            angles -= 1
-        elif not angles:
-            kept.append(token)
-    return kept
-
-
-def _declare(statement: list[str], found: Declarations) -> None:
-    text = " ".join(statement)
-    if statement[:1] == ["using"] or (statement[:1] == ["typedef"] and not {"{", "("} & set(statement)):
-        found.usings.add(text)
-        return
-    # The name in `void (*name)()` is inside brackets, where this does not look.
-    hidden = "typedef" in statement and "(" in statement
-    if hidden or "operator" in statement or re.search(r"\btemplate (?!<)|\btemplate < >", text):
-        found.solitary = True
-    tokens = _top_level(statement)
-    if re.search(r"\b(struct|class) [\w: ]+<", text.rpartition("template")[2].partition(" : ")[0]):
-        found.solitary = True  # a partial specialisation
-    declarator = True
-    for token, following in zip(tokens, [*tokens[1:], ";"], strict=False):
-        declarator = token == "," or (declarator and token != "=")
-        if declarator and following in "(=;[{:," and WORD.fullmatch(token) and token not in _NOT_NAMES:
-            found.names |= set() if token.startswith("__") and token.endswith("__") else {token}
-    head = " ".join(tokens).replace("__attribute__ (", "").partition("=")[0]
-    if head.strip() and not re.search(r"\(|\b(const|constexpr|extern|struct|class|enum|union|namespace)\b", head):
-        found.has_variables = True
 
 
 def choose_groups(scans: dict[Unit, Scan], eligible: Collection[Unit], scanner: Scanner) -> list[list[Unit]]:
@@ -118,9 +37,9 @@ def choose_groups(scans: dict[Unit, Scan], eligible: Collection[Unit], scanner: 
 def _is_candidate(unit: Unit, scan: Scan, scanner: Scanner) -> bool:
     return (
         unit.is_cuda
-        and not any(flag.startswith(_SEPARATE) for flag in unit.flags)
+        and unit.stands_alone
         and len(scanner.code(unit.source)) <= LARGEST_SOURCE
-        and not any(scanner.mentioned(macro, scan.outside) for macro in scan.early_macros)
+        and not scanner.mentions(scan.outside, scan.early_macros)
     )
 
 
@@ -147,14 +66,14 @@ def _can_share(members: list[Scan], scanner: Scanner) -> bool:
         return False  # one would see overloads that it does not see alone
     for path in shared:
         if any(
-            scan.own[path].split() != first.own[path].split() or _is_repeated(path, scan, scanner) for scan in members
+            not _same_code(scan.own[path], first.own[path]) or _is_repeated(path, scan, scanner) for scan in members
         ):
             return False
-        if declarations(first.own[path]).has_variables or _STATE.search(first.own[path]):
+        if declarations(first.own[path]).has_state:
             return False  # each file must keep its own copy
-    shared_words = set(WORD.findall(scanner.source_text(first, shared)))
+    shared_words = scanner.words(first, shared)
     shared_usings = {using for path in shared for using in declarations(first.own[path]).usings}
-    words = [set(WORD.findall(scanner.source_text(scan, paths))) for scan, paths in zip(members, private, strict=True)]
+    words = [scanner.words(scan, paths) for scan, paths in zip(members, private, strict=True)]
     declared = [[declarations(scan.own[path]) for path in paths] for scan, paths in zip(members, private, strict=True)]
     usings = [shared_usings.union(*(each.usings for each in found)) for found in declared]
     for at, (scan, paths) in enumerate(zip(members, private, strict=True)):
@@ -171,6 +90,10 @@ def _can_share(members: list[Scan], scanner: Scanner) -> bool:
             if (names | aliases) & (words[other] | shared_words):
                 return False
     return True
+
+
+def _same_code(one: str, other: str) -> bool:
+    return one == other or one.split() == other.split()
 
 
 def _outside(scan: Scan) -> set[str]:

@@ -26,7 +26,8 @@ def main(graph: Path, number: int, budget: int) -> int:
     with _admitted(job, graph, number, budget):
         start = time.time()
         status, commands, output = _compile(job, graph / f"{number}.fast.log")
-    outcome = Outcome(job.name, job.kind, status, job.accelerators, start, round(time.time() - start, 2), *_usage())
+    used = tuple(name for name in job.accelerators if name != "lean" or commands != (job.second,))
+    outcome = Outcome(job.name, job.kind, status, used, start, round(time.time() - start, 2), *_usage())
     if status in ("compiled", "plain"):
         with files.atomic(job.entry) as partial:
             partial.mkdir()
@@ -35,7 +36,7 @@ def main(graph: Path, number: int, budget: int) -> int:
             (partial / "outcome.json").write_text(schema.to_json(outcome), encoding="utf-8")
     files.write(graph / f"{number}.outcome", schema.to_json(outcome))
     sys.stdout.buffer.write(output.encode("utf-8", "replace") + b"\n")
-    if status in ("failed", "killed") and job.kind != "pch":  # units can do without their precompiled header
+    if job.stops_the_build(status):
         return 1
     (graph / f"{number}.done").touch()
     return 0
@@ -50,15 +51,15 @@ def _end_with_buildkit(graph: Path) -> None:
 
 
 def _compile(job: Job, fast_log: Path) -> tuple[str, tuple[Command, ...], str]:
-    if job.fast:
-        result, output = _run(job.fast)
+    for command in filter(None, (job.fast, job.second)):
+        result, output = _run(command)
         if result.ok:
-            return "compiled", (job.fast,), output
+            return "compiled", (command,), output
         if _was_killed(result):
             return "killed", (), output
         fast_log.write_text(output, encoding="utf-8")
-        if not job.plain:
-            return "failed", (), ""
+    if not job.plain:
+        return "failed", (), ""
     outputs = []
     for command in job.plain:
         result, output = _run(command)
@@ -70,7 +71,7 @@ def _compile(job: Job, fast_log: Path) -> tuple[str, tuple[Command, ...], str]:
 
 def _run(command: Command) -> tuple[process.Result, str]:
     lines: list[str] = []  # all of them: the first error matters most
-    result = process.run(command.argv, cwd=command.cwd, on_line=lines.append)
+    result = process.run(command.argv, cwd=command.cwd, env=os.environ | command.env, on_line=lines.append)
     if result.status == -9:
         lines.append(f"{Path(command.argv[0]).name}: Killed")
     return result, "\n".join(lines) or result.output

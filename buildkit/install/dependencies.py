@@ -3,22 +3,32 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import VERSION_PATTERN
 
-from buildkit import files
+from buildkit import files, schema
 from buildkit.errors import InstallError, Notice
 from buildkit.piptool import Pip
 from buildkit.probe import packages
 from buildkit.text import numbers
 
 
-def missing_wheels(project: str, requires: Sequence[str], pip: Pip, scratch: Path) -> list[Path]:
+@dataclass(frozen=True)
+class Resolved:
+    wheels: tuple[str, ...]  # in the store
+
+
+def missing_wheels(
+    project: str, requires: Sequence[str], pip: Pip, scratch: Path, *, reuse: bool = False
+) -> list[Path]:
+    """`reuse` takes the wheels that pip last chose for these very requirements, packages and settings."""
     python, present = pip.python, packages.installed(pip.python)
     wanted = packages.applicable(list(requires), python)
     own = packages.requirements(present["torch"].metadata, python) if "torch" in present else []
@@ -43,6 +53,22 @@ def missing_wheels(project: str, requires: Sequence[str], pip: Pip, scratch: Pat
     ]
     if "torch" in present and numbers(present["torch"].version) < (2, 3):
         pins.append("numpy<2")  # what that torch was built for
+    settings = sorted((name, value) for name, value in os.environ.items() if name.startswith(("PIP_", "UV_")))
+    question = (sorted(map(str, lacking)), pins, python.version, python.abi, python.platform, python.glibc, settings)
+    answer = pip.wheel_store / f"{files.digest(question)}.json"
+    known = schema.read_own(Resolved, answer) if reuse else None
+    if known and all((pip.wheel_store / name).is_file() for name in known.wheels):
+        kept = [pip.wheel_store / name for name in known.wheels]
+        pip.journal.used.update(kept)
+        for path in (answer, *kept):
+            files.touch(path)
+        return kept
+    wheels = _resolve(lacking, pins, pip, scratch)
+    files.write(answer, schema.to_json(Resolved(tuple(path.name for path in wheels))))
+    return wheels
+
+
+def _resolve(lacking: list[Requirement], pins: list[str], pip: Pip, scratch: Path) -> list[Path]:
     (scratch / "pins.txt").write_text("\n".join(pins), encoding="utf-8")
     names = ", ".join(map(str, lacking))
     resolve: list[str | Path] = ["--dry-run", "--report", scratch / "report.json", "-c", scratch / "pins.txt"]

@@ -102,10 +102,9 @@ def _compared(old: Record, new: Record, drift: tuple[Difference, ...]) -> Replay
     if old.wheel.sha256 == new.wheel.sha256:
         return Replayed(new, True, f"The wheel is identical to that of {old.id}: sha256 {new.wheel.sha256}.", drift)
     drift = tuple(between(old.inputs, new.inputs))
-    why = ", ".join(each.name for each in drift)
-    why = (
-        f"these differ: {why}"
-        if why
-        else old.unrepeatable or new.unrepeatable or "the project's build is not deterministic"
-    )
+    why = old.unrepeatable or new.unrepeatable or "the project's build is not deterministic"
+    if drift:
+        why = f"these differ: {', '.join(each.name for each in drift)}"
+    elif old.buildkit != new.buildkit:
+        why = f"that was made by buildkit {old.buildkit}, and this by {new.buildkit}"
     return Replayed(new, False, f"The wheel is not identical to that of {old.id}: {why}.", drift)

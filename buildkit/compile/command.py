@@ -1,0 +1,80 @@
+"""A unit's accelerated command: the project's own flags, and what makes it quick and repeatable."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from buildkit import files, process
+from buildkit.compile.jobs import Command
+from buildkit.compile.units import Unit
+from buildkit.plan.model import Plan
+from buildkit.text import numbers
+
+_OLDEST_WRAPPER = {"ccache": (4, 2), "sccache": (0, 9)}  # that handle nvcc as torch calls it
+# Reading torch's headers is mostly allocation. These spend a little of the memory that slim headers save.
+_RARE_COLLECTION = "--param=ggc-min-heapsize=1000000"
+_HUGE_PAGES = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864:glibc.malloc.mmap_threshold=33554432"
+
+
+class Commands:
+    def __init__(self, plan: Plan, tree: Path, env: dict[str, str], *, use_wrapper: bool) -> None:
+        self._tree, self._env = tree, env
+        self._wrapper = _object_cache() if use_wrapper else []
+        self._nvcc_help = process.run([plan.toolkit.nvcc, "--help"]).output if plan.toolkit else ""
+        self.is_gcc = bool(plan.compiler and plan.compiler.kind == "gcc")
+
+    def compile(self, unit: Unit, before: Sequence[str], source: str, name: str, *, roomy: bool) -> Command:
+        """`roomy` says that slim headers leave it far below the memory that the project's own command takes."""
+        output, env = f"../objects/{name}.o", {}
+        argv = [unit.tool, *before, *unit.flags, "-c", source, "-o", output]
+        if unit.is_cuda:
+            argv = self._repeatable(argv, source, f"{unit.captured.module}:{source}", line_info=unit.has_line_info)
+        if roomy and self.is_gcc:
+            argv.append(f"-Xcompiler={_RARE_COLLECTION}" if unit.is_cuda else _RARE_COLLECTION)
+        if roomy and unit.is_cuda and "GLIBC_TUNABLES" not in self._env:
+            env["GLIBC_TUNABLES"] = _HUGE_PAGES
+        # They cannot cache a precompiled header's unit, and sccache's server has another /proc/self.
+        wrapper = [] if "-Winvalid-pch" in before or argv[0].startswith("/proc/") else self._wrapper
+        return Command((*wrapper, *argv), self._tree, self._tree / output, env)
+
+    def precompile(self, unit: Unit, overlay: str, flags: Sequence[str], source: str, name: str) -> Command:
+        output = f"../objects/{name}.o"
+        folders = [f"-I{folder}" for folder in (overlay, *unit.include_dirs)]
+        argv = (unit.tool, *folders, *flags, _RARE_COLLECTION, "-x", "c++-header", "-c", source, "-o", output)
+        return Command(argv, self._tree, self._tree / output)
+
+    def _repeatable(self, argv: list[str], source: str, seed: str, *, line_info: bool) -> list[str]:
+        """Keep the folder, the process id and chance out of nvcc's output."""
+        if line_info:  # it spells out relative paths
+            argv = [
+                from_cwd(word) if at == 0 or word == source or word[:2] == "-I" else word
+                for at, word in enumerate(argv)
+            ]
+        # Names in anonymous namespaces hold a hash of the source's real path, unless the front ends are given another.
+        named = re.sub(r"[^\w./]", "_", seed, flags=re.ASCII)
+        argv += [f"-Xcudafe=--orig_src_path_name={named}", f"-Xcicc=--orig_src_path_name={named}"]
+        wanted = ["--objdir-as-tempdir", f"--frandom-seed={int(files.digest(seed)[:7], 16)}"]
+        return argv + [flag for flag in wanted if flag.partition("=")[0] in self._nvcc_help]
+
+
+def join(compiler: str, objects: Sequence[Path], output: Path) -> Command:
+    """Several objects as one, which is what the project's link expects of a source."""
+    return Command((compiler, "-r", "-nostdlib", *map(str, objects), "-o", str(output)), output.parent, output)
+
+
+def from_cwd(word: str) -> str:
+    option = "-I" if word.startswith("-I") else ""
+    return option + os.path.join("/proc/self/cwd", word[len(option) :])
+
+
+def _object_cache() -> list[str]:
+    for name, oldest in _OLDEST_WRAPPER.items():
+        if path := shutil.which(name):
+            version = re.search(r"\d+\.\d+", process.run([path, "--version"], timeout=30).output)
+            if version and numbers(version[0]) >= oldest:
+                return [path]
+    return []
