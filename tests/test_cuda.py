@@ -4,13 +4,27 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from benchmarks.compare import compare_wheels
 from buildkit.install import binary
 from tests.support import envs, standins
-from tests.support.kit import EXAMPLE, PROJECTS, ROOT, build, buildkit, commit, edit, git, python_says, write, zipped
+from tests.support.kit import (
+    EXAMPLE,
+    PROJECTS,
+    ROOT,
+    build,
+    buildkit,
+    commit,
+    edit,
+    git,
+    python_says,
+    tiny_project,
+    write,
+    zipped,
+)
 
 pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("nvcc13")]
 CORE = {"apex_C", "amp_C", "syncbn", "fused_layer_norm_cuda", "mlp_cuda"}
@@ -170,6 +184,47 @@ def test_the_accelerated_wheel_is_the_plain_one(target, tmp_path):
         )
         == 2
     )
+
+
+def cuda_project(folder, sources):
+    tiny_project(folder)
+    edit(folder / "setup.py", "'other.cpp'", ", ".join(map(repr, sources)))
+    edit(folder / "setup.py", "CppExtension", "CUDAExtension")
+    return write(folder, sources)
+
+
+def used_by(ran):
+    return {each["name"]: (each["status"], *each["accelerators"]) for each in ran.record["compilation"]["outcomes"]}
+
+
+def test_lean_headers_keep_torchs_factories_and_give_way_when_they_are_too_few(target, tmp_path):
+    # at::ones, which would compile in its place, takes no notice of requires_grad.
+    lean = '#include <torch/types.h>\nextern "C" int lean() {\n'
+    lean += "return torch::ones({2}, at::TensorOptions().requires_grad(true)).requires_grad(); }"
+    full = '#include <ATen/ATen.h>\nextern "C" int full() { return c10::IntType::get()->str().size(); }'
+    env = target("cuda13")
+    kernel = "\n__global__ void kernel() {}"
+    ran = build(cuda_project(tmp_path / "tiny", {"lean.cu": lean + kernel, "full.cu": full}), env, "--arch", "8.6")
+    used = used_by(ran)
+    assert (used["lean.cu"], used["full.cu"]) == (("compiled", "slim", "lean"), ("compiled", "slim"))
+    assert "full.cu needs more headers" in Path(ran.json["log"]).read_text()
+    call = "import ctypes, torch, tiny; own = ctypes.CDLL(tiny.__file__); print(own.lean(), own.full())"
+    assert python_says(env, call) == "1 3"
+
+
+def test_shards_hold_the_kernels_of_the_whole_file(target, tmp_path):
+    source = "template <int N> __global__ void k(float* x) { x[0] = x[1] / N; }\n"
+    source += "template <int N> void launch(float* x) { k<N><<<1, 1>>>(x); }\n"
+    source += "struct Bulk { " + "".join(f"int member_number_{at}; " for at in range(3000)) + "};\n"
+    source += "".join(f"template void launch<{n}>(float*);\n" for n in (3, 5, 7, 9))
+    env, project = target("cuda13"), cuda_project(tmp_path / "tiny", {"k.cu": source})
+    fast, plain = (build(project, env, "--arch", "8.6", "--no-install", *flags) for flags in ([], ["--no-accel"]))
+    assert used_by(fast)["k.cu (2 of 2)"] == ("compiled", "slim", "shard")
+    assert used_by(fast)["k.cu"] == ("compiled", "joined")
+    found = compare_wheels(plain.json["wheel"]["path"], fast.json["wheel"]["path"], env / "bin/python", "")
+    assert (found.kernels, found.different_kernels) == (4, ())
+    write(project, {"k.cu": source + "extern const int once = 1;\n"})  # which the join refuses to have twice
+    assert used_by(build(project, env, "--arch", "8.6", "--no-install"))["k.cu"] == ("plain", "joined")
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -76,6 +77,10 @@ def test_replay_confirms_the_wheel_and_stops_at_drift(target, tmp_path):
     again = buildkit("replay", first.json["record"], "--python", other, "--jobs", 2, "--json", env=there)
     assert again.json["identical"] and again.json["wheel"]["sha256"] == first.json["wheel"]["sha256"]
     assert python_says(other, "import torch, tiny; print(tiny.answer)") == "7"
+    older = first.record | {"buildkit": "0.1.0", "wheel": first.record["wheel"] | {"sha256": "0" * 64}}
+    write(tmp_path, {"older.json": json.dumps(older)})
+    assert first.record["inputs"]["buildkit"] == "0.1.0"  # or that release's wheels, in bundles too, would go unused
+    assert "made by buildkit 0.1.0" in buildkit("replay", tmp_path / "older.json", "--python", other, env=there).said
     drifted = there | {"LDFLAGS": "-s"}
     assert "$LDFLAGS" in buildkit("replay", first.json["record"], "--python", other, env=drifted, code=3).err
     assert (
