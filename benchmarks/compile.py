@@ -59,10 +59,12 @@ def main() -> None:
             )
         # pip's wall time counts for no more than its CPU time, in case the machine was busy.
         gains.append(min(theirs.wall, theirs.cpu) / ours.wall)
-        print(f"{name}: {gains[-1]:.2f}x. {compare_wheels(wheels[0], wheels[1], python, PROJECTS[name])}", flush=True)
+        warm, idle = _warm(name, folder), _run(name, folder).wall
+        # That fresh environment now has the project's dependencies, which its operators may import.
+        found = compare_wheels(wheels[0], wheels[1], folder / "fresh/bin/python", PROJECTS[name])
+        print(f"{name}: {gains[-1]:.2f}x. {found}")
         print(
-            f"{name}: cached wheel into a fresh environment {_warm(name, folder):.2f} s, "
-            f"then nothing to do {_run(name, folder).wall:.2f} s"
+            f"{name}: cached wheel into a fresh environment {warm:.2f} s, then nothing to do {idle:.2f} s", flush=True
         )
         if only := HARD_CODED.get(name):
             every, one = (

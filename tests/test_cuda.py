@@ -204,7 +204,10 @@ def test_lean_headers_keep_torchs_factories_and_give_way_when_they_are_too_few(t
     full = '#include <ATen/ATen.h>\nextern "C" int full() { return c10::IntType::get()->str().size(); }'
     env = target("cuda13")
     kernel = "\n__global__ void kernel() {}"
-    ran = build(cuda_project(tmp_path / "tiny", {"lean.cu": lean + kernel, "full.cu": full}), env, "--arch", "8.6")
+    project = cuda_project(tmp_path / "tiny", {"lean.cu": lean + kernel, "full.cu": full})
+    (project / "module.cpp").rename(project / "module.cu")  # so there is no C++ command for the factories' last call
+    edit(project / "setup.py", "module.cpp", "module.cu")
+    ran = build(project, env, "--arch", "8.6")
     used = used_by(ran)
     assert (used["lean.cu"], used["full.cu"]) == (("compiled", "slim", "lean"), ("compiled", "slim"))
     assert "full.cu needs more headers" in Path(ran.json["log"]).read_text()

@@ -13,7 +13,7 @@ from buildkit import __version__, files
 from buildkit.compile import command, pch, shards, unity
 from buildkit.compile.jobs import Command, Job
 from buildkit.compile.overlay import BOXED, Needs
-from buildkit.compile.scan import Prefix, Scan, Scanner
+from buildkit.compile.scan import Prefix, Scan, Scanner, is_own
 from buildkit.compile.slim import Slimmer
 from buildkit.compile.units import Captured, Relocator, Unit
 from buildkit.journal import Journal, Progress
@@ -75,7 +75,7 @@ class Accelerator:
         headers = self._choose_headers(units)
         twins = self._twins(units)
         lone = {unit for unit, same in twins.items() if len(same) == 1 and unit in self._needs}
-        cuda = [unit for unit in twins if unit.is_cuda and unit in self._scans]
+        cuda = [unit for unit in twins if unit.is_cuda and unit in self._scans and self._is_in_tree(unit)]
         self._listings = {unit: shards.read_listing(self.tree / unit.source) for unit in cuda}
         counts = shards.choose_shards(self._listings, self._scans)
         groups = unity.choose_groups(self._scans, lone - counts.keys(), self._scanner) if self._commands.is_gcc else []
@@ -98,6 +98,10 @@ class Accelerator:
     def _add(self, job: Job) -> int:
         self._jobs.append(job)
         return len(self._jobs) - 1
+
+    def _is_in_tree(self, unit: Unit) -> bool:
+        """Not reached through a link or an absolute path, where a shard would be written among the user's files."""
+        return is_own(unit.source) and (self.tree / unit.source).parent.resolve().is_relative_to(self.tree.resolve())
 
     def _for_each(self, units: list[Unit], study: Callable[[Unit], None]) -> None:
         pool = ThreadPoolExecutor(self.setting.plan.jobs)

@@ -63,7 +63,8 @@ def choose_shards(listings: dict[Unit, Listing], scans: dict[Unit, Scan]) -> dic
             and listing.weight / (2 * count) >= LIGHTEST_SHARD
         ):
             count *= 2
-        if count > 1 and unit.stands_alone and _may_repeat(unit, scans[unit]):
+        # The scan saw one of nvcc's passes, so it cannot speak for a file that tells them apart.
+        if count > 1 and unit.stands_alone and "__CUDA_ARCH__" not in listing.text and _may_repeat(unit, scans[unit]):
             chosen[unit] = count
     return chosen
 

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from buildkit.diagnose import torch_table
+from buildkit.diagnose import install_commands, torch_table
+from buildkit.diagnose.install_commands import PACKAGES, Choice
 from buildkit.diagnose.torch_table import Release, WheelFile, cuda_of
 from buildkit.errors import InputError, Notice, near_miss
 from buildkit.plan.archs import parse_archs, runs_on
@@ -24,7 +25,6 @@ _SYSTEMS = {
     "mac": "darwin",
     "darwin": "darwin",
 }
-_PACKAGES = ("torch", "torchvision", "torchaudio")
 _NARROW = (
     'Python 2.7 comes in two builds. Run  python -c "import sys; '
     'print(sys.maxunicode)"  and take cp27mu for 1114111, or cp27m for 65535.'
@@ -265,7 +265,7 @@ def _advice(option: _Option, wish: Wish, here: Here, notes: list[str], impossibl
     # torchaudio came to Windows with torch 1.6, and to ROCm with 1.10.
     audio = release.version >= ((1, 10) if variant.startswith("rocm") else (1, 6) if system == "win32" else ())
     versions = {
-        name: fitting[0] for name in _PACKAGES if (fitting := release.fitting(name)) and (audio or name != "torchaudio")
+        name: fitting[0] for name in PACKAGES if (fitting := release.fitting(name)) and (audio or name != "torchaudio")
     }
     wheels = (
         []
@@ -276,17 +276,8 @@ def _advice(option: _Option, wish: Wish, here: Here, notes: list[str], impossibl
             for each in torch_table.wheel_files(name, release, variant, python, system, wish.mirror)
         ]
     )
-    specs = _pip_arguments(option, versions, wish, wheels)
-    names = " ".join(_PACKAGES)
-    ways: dict[str, tuple[str, ...]] = {"pip": (f"pip uninstall -y {names}", f"pip install {specs}")}
-    if numbers(python) >= (3, 8):
-        ways["uv"] = (
-            f"uv pip uninstall {names}",
-            f"uv pip install {specs}" + " --index-strategy unsafe-best-match" * ("--extra" in specs),
-        )
-    if conda := _conda_arguments(option, versions, system):
-        ways["conda"] = ("conda remove -y --force pytorch torchvision torchaudio", f"conda install {conda}")
-    elif here.manager == "conda":
+    ways = install_commands.by_installer(Choice(release, variant, versions, wheels, python, system, wish.mirror))
+    if here.manager == "conda" and "conda" not in ways:
         notes.append("PyTorch publishes no conda package of this build. pip works inside a conda environment.")
     notes += [_NARROW] * (python == "2.7" and system == "linux")
     commands = ways.get(here.manager, ways["pip"])
@@ -304,44 +295,6 @@ def _advice(option: _Option, wish: Wish, here: Here, notes: list[str], impossibl
     )
 
 
-def _pip_arguments(option: _Option, versions: dict[str, str], wish: Wish, wheels: list[WheelFile]) -> str:
-    release, variant = option.release, option.variant
-    index = torch_table.wheel_index(variant, wish.mirror)
-    plain = " ".join(f"{name}=={version}" for name, version in versions.items())
-    if wish.system == "darwin":
-        return plain
-    if release.version < (1, 2):  # every variant has one version number, so only the address tells them apart
-        usual = [each for each in wheels if "-cp27m-" not in each.name]
-        return " ".join(each.url or "==".join(each.name.split("-")[:2]) for each in usual)
-    labelled = " ".join(
-        f"{name}=={version}{torch_table.local_label(name, release, variant)}" for name, version in versions.items()
-    )
-    if wish.mirror:  # mirrors are often plain folders of files, which only --find-links reads
-        return f"{labelled} -f {index}/ --extra-index-url {index}"
-    if release.version < (1, 11):
-        return f"{labelled} -f {index}/torch_stable.html"
-    return f"{labelled} --extra-index-url {index}" if release.version < (2,) else f"{plain} --index-url {index}"
-
-
-def _conda_arguments(option: _Option, versions: dict[str, str], system: str) -> str | None:
-    version, cuda = option.release.version, cuda_of(option.variant)
-    if version >= (2, 6) or option.variant.startswith("rocm"):  # the pytorch channel ended with 2.5.1
-        return None
-    if version == (2, 0, 0):
-        versions = versions | {"torchvision": "0.15.0", "torchaudio": "2.0.0"}
-    suffix = "-cpu" if not cuda and version < (1, 2) and system != "darwin" else ""
-    listed = " ".join(
-        f"{'pytorch' if name == 'torch' else name}{suffix}=={number}" for name, number in versions.items()
-    )
-    if not cuda:
-        return f"{listed}{' cpuonly' * (not suffix and system != 'darwin')} -c pytorch"
-    if version >= (1, 13):
-        return f"{listed} pytorch-cuda={cuda} -c pytorch -c nvidia"
-    if version < (1, 0, 1):
-        return f"{listed} cuda{option.variant[2:]} -c pytorch"
-    return f"{listed} cudatoolkit={cuda} -c pytorch" + " -c conda-forge" * (numbers(cuda) > (11, 0))
-
-
 def _past_the_table(wish: Wish, here: Here) -> Advice:
     assert wish.torch
     variant = (
@@ -355,7 +308,7 @@ def _past_the_table(wish: Wish, here: Here) -> Advice:
     )
     index = "" if variant == "default" else f" --index-url {torch_table.wheel_index(variant, wish.mirror)}"
     commands = (
-        f"pip uninstall -y {' '.join(_PACKAGES)}",
+        f"pip uninstall -y {' '.join(PACKAGES)}",
         f"pip install torch=={wish.torch} torchvision torchaudio{index}",
     )
     note = (

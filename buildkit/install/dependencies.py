@@ -17,6 +17,7 @@ from buildkit import files, schema
 from buildkit.errors import InstallError, Notice
 from buildkit.piptool import Pip
 from buildkit.probe import packages
+from buildkit.probe.facts import Python
 from buildkit.text import numbers
 
 
@@ -53,9 +54,7 @@ def missing_wheels(
     ]
     if "torch" in present and numbers(present["torch"].version) < (2, 3):
         pins.append("numpy<2")  # what that torch was built for
-    settings = sorted((name, value) for name, value in os.environ.items() if name.startswith(("PIP_", "UV_")))
-    question = (sorted(map(str, lacking)), pins, python.version, python.abi, python.platform, python.glibc, settings)
-    answer = pip.wheel_store / f"{files.digest(question)}.json"
+    answer = pip.wheel_store / f"{_question(lacking, pins, python)}.json"
     known = schema.read_own(Resolved, answer) if reuse else None
     if known and all((pip.wheel_store / name).is_file() for name in known.wheels):
         kept = [pip.wheel_store / name for name in known.wheels]
@@ -66,6 +65,13 @@ def missing_wheels(
     wheels = _resolve(lacking, pins, pip, scratch)
     files.write(answer, schema.to_json(Resolved(tuple(path.name for path in wheels))))
     return wheels
+
+
+def _question(lacking: list[Requirement], pins: list[str], python: Python) -> str:
+    settings = sorted((name, value) for name, value in os.environ.items() if name.startswith(("PIP_", "UV_")))
+    limits = [files.read_or_empty(Path(path)) for path in os.environ.get("PIP_CONSTRAINT", "").split()]
+    target = (python.version, python.abi, python.platform, python.glibc)
+    return files.digest(sorted(map(str, lacking)), pins, target, settings, limits)
 
 
 def _resolve(lacking: list[Requirement], pins: list[str], pip: Pip, scratch: Path) -> list[Path]:

@@ -57,11 +57,12 @@ def test_each_instantiation_is_in_one_shard_and_every_line_keeps_its_number(tmp_
         (BULK + "template <> int f<9>() { return 0; }", "", 0, 1),
         (BULK, "int once() { return 1; }", 0, 1),
         (BULK + "static int counter;", "", 0, 1),
+        (BULK + "#ifdef __CUDA_ARCH__\nstatic int counter;\n#endif", "", 0, 1),
         (BULK, "static int next() { static int n; return ++n; }", 0, 1),
         (BULK + "static const Registrar registrar(1);", "struct Registrar { Registrar(int); };", 0, 1),
         (BULK + "static const bool done = announce();", "bool announce();", 0, 1),
     ],
-    ids=range(12),
+    ids=lambda value: str(value).replace(BULK, "bulk "),
 )
 def test_a_file_is_split_only_when_it_is_long_and_all_else_in_it_may_repeat(code, header, peers, count, tmp_path):
     text = '#include "a.h"\n' + TEMPLATE + code + "\n" + LISTED
