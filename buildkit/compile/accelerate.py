@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -69,7 +68,7 @@ class Accelerator:
     def graph(self, captured: list[Captured]) -> Graph:
         units = [self._relocator.unit(at, each) for at, each in enumerate(captured)]
         units = [unit.without_debug_info(self.setting.debug_flags) for unit in units]
-        self._for_each(units, self._study)
+        self._study_all(dict.fromkeys(units, frozenset()), shown=True)
         companions = self._companions(units)
         units += dict.fromkeys(companions.values())
         headers = self._choose_headers(units)
@@ -103,16 +102,17 @@ class Accelerator:
         """Not reached through a link or an absolute path, where a shard would be written among the user's files."""
         return is_own(unit.source) and (self.tree / unit.source).parent.resolve().is_relative_to(self.tree.resolve())
 
-    def _for_each(self, units: list[Unit], study: Callable[[Unit], None]) -> None:
+    def _study_all(self, least: dict[Unit, frozenset[str]], *, shown: bool = False) -> None:
+        """Each unit, with at least these of torch's parts."""
         pool = ThreadPoolExecutor(self.setting.plan.jobs)
         try:
-            for done, _ in enumerate(pool.map(study, units), 1):
-                self.journal.emit(Progress(f"reading headers, {done} of {len(units)}"))
+            for done, _ in enumerate(pool.map(self._study, least, least.values()), 1):
+                if shown:
+                    self.journal.emit(Progress(f"reading headers, {done} of {len(least)}"))
         finally:
             pool.shutdown(cancel_futures=True)
-        self._scans = dict(sorted(self._scans.items(), key=lambda item: item[0].index))
 
-    def _study(self, unit: Unit, least: frozenset[str] = frozenset()) -> None:
+    def _study(self, unit: Unit, least: frozenset[str]) -> None:
         if unit.source and (found := self._slimmer.study(unit, least)):
             self._scans[unit], self._needs[unit] = found
         elif unit.source and unit not in self._scans and (scan := self._scanner.scan(unit)):
@@ -129,7 +129,7 @@ class Accelerator:
                 source = self._write("make_variable.cpp", self._overlays.table.lean.companion)
                 companion = like.for_source(len(units) + len(added), source, self.tree)
                 chosen[unit] = added.setdefault((like.tool, like.shared_flags), companion)
-        self._for_each(list(added.values()), lambda each: self._study(each, frozenset([BOXED])))
+        self._study_all(dict.fromkeys(added.values(), frozenset([BOXED])))
         return chosen
 
     def _twins(self, units: list[Unit]) -> dict[Unit, list[Unit]]:
@@ -154,7 +154,7 @@ class Accelerator:
                 for header, parts in offered.items():
                     if self._needs[unit].parts < parts and pch.starts_like(self._scans[unit], header):
                         wider |= dict.fromkeys(same, parts)
-        self._for_each(list(wider), lambda unit: self._study(unit, wider[unit]))
+        self._study_all(wider)
         return choose() if wider else chosen
 
     def _identity(self, unit: Unit) -> str:
