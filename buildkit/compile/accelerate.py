@@ -220,8 +220,7 @@ class Accelerator:
         for at in range(count):
             source = f"{unit.source.removesuffix('.cu')}.buildkit{at}.cu"  # beside it, for its quoted includes
             shown = command.from_cwd(unit.source) if unit.has_line_info else unit.source
-            files.write(self.tree / source, self._listings[unit].shard(at, count, shown))
-            os.utime(self.tree / source, (0, 0))
+            _write_timeless(self.tree / source, self._listings[unit].shard(at, count, shown))
             self._in_tree.append(self.tree / source)
             shard = self._plain_job([unit], count, at)
             name, seconds = f"{whole.name} ({at + 1} of {count})", whole.seconds / count + 30
@@ -252,7 +251,11 @@ class Accelerator:
         return replace(job, fast=fast, second=second, accelerators=(*used, *job.accelerators))
 
     def _write(self, name: str, text: str) -> str:
-        path = self.tree.parent / "generated" / name
-        files.write(path, text)
-        os.utime(path, (0, 0))
+        _write_timeless(self.tree.parent / "generated" / name, text)
         return f"../generated/{name}"
+
+
+def _write_timeless(path: Path, content: str | bytes) -> None:
+    """Line information holds each file's time."""
+    files.write(path, content)
+    os.utime(path, (0, 0))

@@ -37,6 +37,7 @@ class Slimmer:
         self._scanner = scanner
         self.overlays = Overlays(scanner)
         self._table = self.overlays.table
+        self._witness = f"{TORCH_INCLUDE}/{self._table.lean.witness}"
         self._index = schema.read_own(TorchIndex, index_file) or self._make_index(index_file)
         factories = {name for name, _ in _DECLARED.findall(self.overlays.read(self._table.lean.factories)) if name}
         self._patterns = {part.name: part.when for part in self._table.parts}
@@ -52,19 +53,23 @@ class Slimmer:
         parts |= set() if unit.is_cuda else {BOXED}  # for C++, a shared precompiled header gains more
         while True:
             scan = self._scanner.scan(unit, [f"-I{self.overlays.folder(Needs(parts))}"])
-            wanted = parts | self._parts(self._scanner.texts(scan)) if scan else parts
-            if not scan or f"{TORCH_INCLUDE}/{self._table.lean.witness}" in scan.entered:
-                wanted |= {BOXED}
-            if scan and wanted == parts and self._means_the_same(unit, scan):
+            if scan and not (wanted := self._wanted(scan)) <= parts:
+                parts |= wanted
+            elif scan and self._means_the_same(unit, scan):
                 return scan, Needs(parts, self._operators(scan))
-            if wanted == parts and BOXED in parts:
+            elif BOXED in parts:
                 return None
-            parts = wanted | {BOXED} if wanted == parts else wanted
+            else:
+                parts |= {BOXED}
+
+    def _wanted(self, scan: Scan) -> frozenset[str]:
+        parts = self._parts(self._scanner.texts(scan))
+        return parts | {BOXED} if self._witness in scan.entered else parts
 
     def is_lean(self, scan: Scan) -> bool:
         """Whether the unit read any header that was cut."""
         cut = {each.header for each in self._table.lean.cuts}
-        return f"{TORCH_INCLUDE}/{self._table.lean.witness}" not in scan.entered and any(
+        return self._witness not in scan.entered and any(
             path.split("/", 3)[-1] in cut for path in scan.outside if path.startswith("../slim/")
         )
 
