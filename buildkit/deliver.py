@@ -12,6 +12,7 @@ from buildkit.compile.build import Order, Work, build_wheel
 from buildkit.errors import InstallError, Notice
 from buildkit.home import locked
 from buildkit.install import current, dependencies, transaction, verify, wheel
+from buildkit.install.loader import loader
 from buildkit.install.stage import Staged, stage
 from buildkit.journal import Progress
 from buildkit.options import Mode
@@ -118,15 +119,13 @@ class Delivery:
         plan, path = self.order.plan, self.cache.path(entry)
         self._describe(entry, cached=cached)
         with transaction.exclusive(self.python, self.journal) if self.options.install else nullcontext():
-            with self.journal.stage("verify"):
+            with self.journal.stage("verify"), loader(self.python, self.scratch, self.journal) as waiting:
                 requires = (*wheel.requires(path), *plan.requires)
                 extra = dependencies.missing_wheels(
                     wheel.project_name(path), requires, self.pip, self.scratch, reuse=self.options.cache
                 )
                 staged = stage(path, extra, self.python, self.scratch / "stage")
-                self.recorder.note(
-                    modules=verify.verify(plan, entry.provenance.declared, staged, self.python, self.journal)
-                )
+                self.recorder.note(modules=verify.verify(plan, entry.provenance.declared, staged, waiting))
             if self.options.cache:
                 self.cache.publish(entry, share=share)
             if not self.options.install:

@@ -54,18 +54,23 @@ def run(
     interactive: bool = False,
 ) -> Result:
     try:
-        child = subprocess.Popen(
-            [str(word) for word in argv],
-            env=env,
-            cwd=cwd,
-            stdin=subprocess.PIPE if interactive else subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,  # no terminal, so nothing can ask for a password
-        )
+        child = start(argv, env=env, cwd=cwd, interactive=interactive)
     except OSError as error:
         return Result(NOT_STARTED, f"{argv[0]}: {error.strerror}")
     return watch(child, on_line, timeout=timeout)
+
+
+def start(argv: Argv, *, env: Mapping[str, str] | None, cwd: Path | None, interactive: bool) -> subprocess.Popen[bytes]:
+    """The caller must `watch` or `stop` it."""
+    return subprocess.Popen(
+        [str(word) for word in argv],
+        env=env,
+        cwd=cwd,
+        stdin=subprocess.PIPE if interactive else subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,  # no terminal, so nothing can ask for a password
+    )
 
 
 def watch(

@@ -17,7 +17,7 @@ from buildkit.diagnose.torch_table import release_of
 from buildkit.errors import InputError
 from buildkit.home import Home
 from buildkit.install import binary, current
-from buildkit.install.verify import Loaded, load_all
+from buildkit.install.loader import Loaded, load_all
 from buildkit.journal import Journal
 from buildkit.plan.archs import runs_on
 from buildkit.plan.decide import OLDEST_TARGET

@@ -11,7 +11,8 @@ from packaging.utils import canonicalize_name
 from buildkit import files, schema
 from buildkit.errors import Refusal
 from buildkit.install import binary
-from buildkit.install.verify import compiled_modules, load_all
+from buildkit.install.loader import load_all
+from buildkit.install.verify import compiled_modules
 from buildkit.install.wheel import PROVENANCE, Provenance
 from buildkit.journal import Journal
 from buildkit.options import Mode

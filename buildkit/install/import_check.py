@@ -9,6 +9,7 @@ import sys
 
 sys.path.pop(0)
 
+import gc
 import importlib
 import json
 import os
@@ -16,6 +17,7 @@ import site
 import subprocess
 import traceback
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 
@@ -47,26 +49,78 @@ def load(module: dict[str, Any]) -> None:
     os._exit(0)
 
 
-def main() -> None:
-    with open(sys.argv[1], encoding="utf-8") as file:
-        spec = json.load(file)
-    before = list(sys.path)
-    for folder in spec["paths"]:
-        site.addsitedir(folder)
-    sys.path[:] = [path for path in sys.path if path not in before] + before
-    if len(sys.argv) > 2:
-        load(spec["modules"][int(sys.argv[2])])
-    if sys.platform == "linux":
-        import torch  # noqa: F401  (once, for all the children)
-
-        for module in spec["modules"]:
+def load_in_forks(modules: list[dict[str, Any]]) -> None:
+    """The libraries one after another, and beside them the imports."""
+    helper = os.fork()
+    for module in modules:
+        if bool(module["library"]) == (helper == 0):
             child = os.fork()
             if not child:
                 load(module)
             os.waitpid(child, 0)
-    else:
+    if not helper:
+        os._exit(0)
+    os.waitpid(helper, 0)
+
+
+class Spy:
+    """A finder that finds nothing, and notes what it was asked for."""
+
+    def __init__(self) -> None:
+        self.asked: set[str] = set()
+
+    def find_spec(self, name: str, *_: object) -> None:
+        self.asked.add(name.partition(".")[0])
+
+
+def import_torch_early() -> set[str] | None:
+    """The top-level names that it looked for, found or not. None if it failed."""
+    spy = Spy()
+    sys.meta_path.insert(0, spy)
+    try:
+        import torch  # noqa: F401
+    except BaseException:
+        return None
+    finally:
+        sys.meta_path.remove(spy)
+    return spy.asked
+
+
+def would_change_torch(folders: list[str], asked: set[str]) -> bool:
+    """Whether importing torch would have gone otherwise with these folders on the path."""
+    for entry in (entry for folder in map(Path, folders) if folder.is_dir() for entry in folder.iterdir()):
+        points = entry / "entry_points.txt"
+        if entry.suffix == ".pth" or entry.name.partition(".")[0] in asked:
+            return True
+        if points.is_file() and b"torch.backends" in points.read_bytes():
+            return True
+    return False
+
+
+def main() -> None:
+    """Arguments: the spec, which is written once a line arrives; then `again`, or the number of one module."""
+    forks, first_run = sys.platform == "linux", len(sys.argv) == 2
+    gc.disable()  # these processes are short, and collecting slows torch's import
+    asked = import_torch_early() if forks and first_run else None
+    if first_run and not sys.stdin.readline():
+        os._exit(1)
+    with open(sys.argv[1], encoding="utf-8") as file:
+        spec = json.load(file)
+    if forks and first_run and (asked is None or would_change_torch(spec["paths"], asked)):
+        os.execv(sys.executable, [sys.executable, *sys.argv, "again"])
+    before = list(sys.path)
+    for folder in spec["paths"]:
+        site.addsitedir(folder)
+    sys.path[:] = [path for path in sys.path if path not in before] + before
+    if forks:
+        import torch  # noqa: F401  (once, for all the children)
+
+        load_in_forks(spec["modules"])
+    elif first_run:
         for at in range(len(spec["modules"])):
             subprocess.run([sys.executable, *sys.argv, str(at)], check=False)
+    else:
+        load(spec["modules"][int(sys.argv[2])])
     os._exit(0)
 
 

@@ -2,28 +2,18 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from buildkit import process
 from buildkit.errors import InstallError
 from buildkit.install import binary
+from buildkit.install.loader import Loader
 from buildkit.install.stage import Staged
-from buildkit.journal import Journal, Progress
 from buildkit.options import Mode
 from buildkit.plan.model import Plan
 from buildkit.probe.facts import Python
-from buildkit.probe.target import IMPORT_TIMEOUT, message_in, messages_in, target_environment
-
-_SCRIPT = Path(__file__).with_name("import_check.py")
-
-
-@dataclass(frozen=True)
-class Loaded:
-    origin: Path | None = None
-    error: str | None = None
+from buildkit.probe.target import messages_in, target_environment
 
 
 def compiled_modules(paths: Iterable[Path], sites: Sequence[Path]) -> dict[str, Path]:
@@ -35,42 +25,7 @@ def compiled_modules(paths: Iterable[Path], sites: Sequence[Path]) -> dict[str, 
     }
 
 
-def load_all(
-    modules: dict[str, Path | None],
-    python: Python,
-    scratch: Path,
-    journal: Journal,
-    first: Sequence[Path] = (),
-    *,
-    link_only: bool = False,
-) -> dict[str, Loaded]:
-    """From an empty folder, so that no source tree can stand in for the install.
-
-    `first` leads sys.path. `link_only` resolves each file's symbols without importing its package, which is quicker.
-    """
-    empty = scratch / "empty"
-    empty.mkdir(exist_ok=True)
-    listed = [
-        {"name": name, "library": str(path) if path and (link_only or not binary.is_python_module(path)) else None}
-        for name, path in modules.items()
-    ]
-    (scratch / "imports.json").write_text(json.dumps({"paths": list(map(str, first)), "modules": listed}), "utf-8")
-    results = dict.fromkeys(modules, Loaded(error="Python crashed or hung while loading it."))
-
-    def follow(line: str) -> None:
-        if said := message_in(line):
-            results[said["name"]] = Loaded(Path(said["origin"]) if "origin" in said else None, said.get("error"))
-            journal.emit(Progress(said["name"], list(modules).index(said["name"]) + 1, len(modules)))
-        elif line.strip():
-            journal.log(line)
-
-    argv = [python.executable, _SCRIPT, scratch / "imports.json"]
-    journal.command(argv)
-    process.run(argv, env=target_environment(), cwd=empty, on_line=follow, timeout=IMPORT_TIMEOUT)
-    return results
-
-
-def verify(plan: Plan, declared: Sequence[str], staged: Staged, python: Python, journal: Journal) -> tuple[str, ...]:
+def verify(plan: Plan, declared: Sequence[str], staged: Staged, loader: Loader) -> tuple[str, ...]:
     """The compiled modules of the wheel, each of which has loaded."""
     compiled = compiled_modules(staged.own_files, staged.sites)
     # setuptools puts a declared module under `ext_package`, where a project sets that.
@@ -88,7 +43,7 @@ def verify(plan: Plan, declared: Sequence[str], staged: Staged, python: Python, 
         raise InstallError("silent-cpu-only-build", "The build ended well, but no module holds GPU code.", fix)
     imports = plan.imports or (staged.top_level() if plan.mode is Mode.PYTHON else ())
     modules: dict[str, Path | None] = {**dict.fromkeys(imports), **compiled}
-    for name, loaded in load_all(modules, python, staged.root.parent, journal, staged.sites).items():
+    for name, loaded in loader.load(modules, staged.sites).items():
         if loaded.error:
             raise InstallError("import-failed", f"{name} was built, but does not load: {loaded.error}", "See the log.")
         if not loaded.origin or not loaded.origin.is_relative_to(staged.root):
