@@ -11,8 +11,10 @@ from buildkit.compile.scan import WORD
 _TOKEN = re.compile(r"\"(?:[^\"\\\n]|\\.)*\"|'(?:[^'\\\n]|\\.)*'|\w+|::|->|\S")
 _NOT_NAMES = {"decltype", "alignas", "static_assert", "noexcept", "const", "final", "enum", "struct", "union", "asm"}
 _STATE = re.compile(
-    r"\b(?:static|thread_local)\b(?![^;{(=]*\bconst(?:expr)?\b)(?:__attribute__\(\(.*?\)\)|[^;{(])*[;=]"
+    r"(?<!\bconstexpr )\b(?:static|"
+    r"thread_local)\b(?![^;{(=]*\bconst(?:expr)?\b)(?:__attribute__\(\(.*?\)\)|[^;{(])*[;=]"
 )
+_ONLY_NAMES = re.compile(r"using .*|typedef [^{(]*|namespace \w+ = .*|(class|struct) \w+")
 _REPEATABLE = {"inline", "__inline", "__inline__", "static", "constexpr"}
 
 
@@ -21,7 +23,7 @@ class Declarations:
     """What a file puts at namespace scope."""
 
     names: set[str] = field(default_factory=set)
-    usings: set[str] = field(default_factory=set)  # whole `using` and simple `typedef` statements
+    usings: set[str] = field(default_factory=set)  # whole statements that may be repeated: aliases, `class X;`
     has_state: bool = False  # variables, static ones in functions among them
     defines_once: bool = False  # a function that two objects may not both hold
     may_construct: bool = False  # `T x(1);` and `const T x = f();` may run code as the module loads
@@ -73,7 +75,7 @@ def _top_level(statement: list[str]) -> list[str]:
 
 def _declare(statement: list[str], found: Declarations, *, body: bool = False) -> None:
     text = " ".join(statement)
-    if statement[:1] == ["using"] or (statement[:1] == ["typedef"] and not {"{", "("} & set(statement)):
+    if _ONLY_NAMES.fullmatch(text):
         found.usings.add(text)
         return
     # The name in `void (*name)()` is inside brackets, where this does not look.
@@ -94,5 +96,5 @@ def _declare(statement: list[str], found: Declarations, *, body: bool = False) -
         if declarator and following in "(=;[{:," and WORD.fullmatch(token) and token not in _NOT_NAMES:
             found.names |= set() if token.startswith("__") and token.endswith("__") else {token}
     head = " ".join(tokens).replace("__attribute__ (", "").partition("=")[0]
-    if head.strip() and not re.search(r"\(|\b(const|constexpr|extern|struct|class|enum|union|namespace)\b", head):
+    if head.strip() and not re.search(r"\(|\b(const|constexpr|extern|struct|class|enum|union|namespace|using)\b", head):
         found.has_state = True

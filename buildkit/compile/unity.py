@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
+from collections import Counter
 from collections.abc import Collection
 
 from buildkit.compile.declarations import declarations
-from buildkit.compile.scan import Scan, Scanner
+from buildkit.compile.scan import WORD, Scan, Scanner
 from buildkit.compile.units import Unit
 
 LARGEST_GROUP = 6
@@ -65,13 +67,14 @@ def _can_share(members: list[Scan], scanner: Scanner) -> bool:
     if any(_outside(scan) != _outside(first) for scan in members):
         return False  # one would see overloads that it does not see alone
     for path in shared:
-        if any(
-            not _same_code(scan.own[path], first.own[path]) or _is_repeated(path, scan, scanner) for scan in members
-        ):
+        if any(not _same_code(scan.own[path], first.own[path]) for scan in members):
+            return False
+        if any(_is_repeated(path, scan, paths, scanner) for scan, paths in zip(members, private, strict=True)):
             return False
         if declarations(first.own[path]).has_state:
             return False  # each file must keep its own copy
     shared_words = scanner.words(first, shared)
+    shared_uses = shared_words - _only_declared(first, shared, scanner)
     shared_usings = {using for path in shared for using in declarations(first.own[path]).usings}
     words = [scanner.words(scan, paths) for scan, paths in zip(members, private, strict=True)]
     declared = [[declarations(scan.own[path]) for path in paths] for scan, paths in zip(members, private, strict=True)]
@@ -87,9 +90,17 @@ def _can_share(members: list[Scan], scanner: Scanner) -> bool:
             if any(using.startswith("using namespace") for using in unshared):
                 return False
             aliases = {using.partition(" =")[0].split()[-1] for using in unshared}
-            if (names | aliases) & (words[other] | shared_words):
+            if names & (words[other] | shared_uses) or aliases & (words[other] | shared_words):
                 return False
     return True
+
+
+def _only_declared(scan: Scan, paths: set[str], scanner: Scanner) -> set[str]:
+    """Names that these headers declare and never use, as when one header lists every file's launchers."""
+    written = Counter(word for path in paths for word in WORD.findall(scanner.code(path)))
+    expanded = Counter(word for path in paths for word in WORD.findall(scan.own[path]))
+    names = {name for path in paths for name in declarations(scan.own[path]).names}
+    return {name for name in names if written[name] == expanded[name] == 1}
 
 
 def _same_code(one: str, other: str) -> bool:
@@ -100,11 +111,12 @@ def _outside(scan: Scan) -> set[str]:
     return {re.sub(r"^\.\./slim/\w+/", "", path) for path in scan.outside}
 
 
-def _is_repeated(path: str, scan: Scan, scanner: Scanner) -> bool:
-    """Included twice on purpose, as a table of macro calls is."""
-    return scan.entered[path] > 1 and not re.match(
-        r"\s*#\s*(ifndef|pragma\s+once|if\s*!\s*defined)", scanner.code(path)
-    )
+def _is_repeated(path: str, scan: Scan, private: set[str], scanner: Scanner) -> bool:
+    """Included twice on purpose, as a table of macro calls is. That is harmless when only shared headers do it."""
+    if scan.entered[path] < 2 or re.match(r"\s*#\s*(ifndef|pragma\s+once|if\s*!\s*defined)", scanner.code(path)):
+        return False
+    included = [line for each in private for line in re.findall(r"#\s*include\s*(.*)", scanner.code(each))]
+    return any(os.path.basename(path) in line or not line.startswith(("<", '"')) for line in included)
 
 
 def group_source(group: list[Unit], scans: dict[Unit, Scan], tree: str) -> str:

@@ -55,6 +55,16 @@ SHARED = '#include "shared.h"\n'
         ("int f();", "int g();", "static int counter = 0;", False),
         ("int f();", "int g();", "inline int next() { static int n; return ++n; }", False),
         ("int f();", "int g();", "static const int limit = 3; static int twice(int x) { return x + x; }", True),
+        ("int f();", "int g();", "template <class T, int N = 2> using Pair = T[N];", True),
+        ("int f();", "int g();", "inline int size() { int constexpr static n = 3; return n; }", True),
+        ("int f();", "int g();", "inline int next() { char const static *p = 0; return !p++; }", False),
+        ("int f();", "int g();", "template <class T, int N = 2> T last = N;", False),
+        ("int f() { return 1; }", "int g() { return 2; }", "int f(); int g();", True),
+        ("int f(int) { return 1; }", "int g();", "int f(long); template <class T> int t(T x) { return f(x); }", False),
+        ("int f(int) { return 1; }", "int g() { return CALL; }", "int f(long);\n#define CALL f(1)\n", False),
+        ("namespace n = one; class C;", "namespace n = one; class C;", "namespace one {}", True),
+        ("namespace n = one;", "namespace n = two;", "namespace one {} namespace two {}", False),
+        ("class C;", "int g() { return sizeof(C); }", "", False),
         ("#include <math.h>\nint f();", "int g();", "", False),
         ("#ifndef __CUDA_ARCH__\nint f();\n#endif", "int g();", "", False),
         ("#pragma pack(1)\nint f();", "int g();", "", False),
@@ -73,6 +83,16 @@ def test_only_files_that_cannot_affect_each_other_share_a_unit(a, b, shared, tog
         assert all(
             joined.own[path].split() == text.split() for scan in scans.values() for path, text in scan.own.items()
         )
+
+
+@pytest.mark.parametrize(("again", "together"), [("", True), ('#include "table.h"\n', False)])
+def test_a_table_may_be_read_twice_by_shared_headers_but_not_by_a_member(again, together, scanner):
+    shared = '#pragma once\n#include "table.h"\n#include "table.h"\n'
+    write(scanner.tree, {"a.cu": SHARED + again, "b.cu": SHARED + again, "shared.h": shared, "table.h": "#undef ROW\n"})
+    scans = {
+        Unit(0, Captured((), Path(), "m"), "nvcc", name, ()): scanner.scan(unit(name)) for name in ("a.cu", "b.cu")
+    }
+    assert bool(unity.choose_groups(scans, scans, scanner)) is together
 
 
 def test_joining_never_swaps_two_templates_of_one_name_at_link_time(scanner):
