@@ -10,6 +10,7 @@ import sys
 import tempfile
 import zipfile
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,9 +43,10 @@ class Comparison:
 
 def compare_wheels(first: str | Path, second: str | Path, python: Path, call: str) -> Comparison:
     """`call` is Python code that prints the results of some operators."""
-    (code_a, face_a, said_a), (code_b, face_b, said_b) = (
-        _inspect(Path(wheel), python, call) for wheel in (first, second)
-    )
+    _tools()  # fetched once, before two threads want them
+    with ThreadPoolExecutor() as pool:
+        found = pool.map(lambda wheel: _inspect(Path(wheel), python, call), (first, second))
+    (code_a, face_a, said_a), (code_b, face_b, said_b) = found
     different = tuple(sorted(name for name in code_a | code_b if code_a.get(name) != code_b.get(name)))
     functions = sum(map(len, face_a.values()))
     return Comparison(len(code_a), different, functions, face_a == face_b, said_a == said_b if call else None)

@@ -36,6 +36,7 @@ PROJECTS = {
 }
 # It names nine architectures. One of its files stands for the rest, which would take most of an hour on two cores.
 HARD_CODED = {"causal-conv1d": "csrc/causal_conv1d_fwd.cu"}
+WARM_RUNS = 5
 
 
 def main() -> None:
@@ -59,12 +60,15 @@ def main() -> None:
             )
         # pip's wall time counts for no more than its CPU time, in case the machine was busy.
         gains.append(min(theirs.wall, theirs.cpu) / ours.wall)
-        warm, idle = _warm(name, folder), _run(name, folder).wall
+        first, *warm = (_warm(name, folder) for _ in range(1 + WARM_RUNS))
+        idle = [_run(name, folder).wall for _ in range(WARM_RUNS)]
         # That fresh environment now has the project's dependencies, which its operators may import.
         found = compare_wheels(wheels[0], wheels[1], folder / "fresh/bin/python", PROJECTS[name])
         print(f"{name}: {gains[-1]:.2f}x. {found}")
         print(
-            f"{name}: cached wheel into a fresh environment {warm:.2f} s, then nothing to do {idle:.2f} s", flush=True
+            f"{name}: cached wheel into a fresh environment {first:.2f} s just after the build, then {_spread(warm)};"
+            f" nothing to do {_spread(idle)}",
+            flush=True,
         )
         if only := HARD_CODED.get(name):
             every, one = (
@@ -76,6 +80,10 @@ def main() -> None:
                 f" and in {one.wall:.0f} s for one: {every.wall / one.wall:.2f}x."
             )
     print(f"Geometric mean: {statistics.geometric_mean(gains):.2f}x; least: {min(gains):.2f}x.")
+
+
+def _spread(seconds: list[float]) -> str:
+    return f"{statistics.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
 
 
 def _kept(out: Path) -> Cost | None:

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from buildkit import files, process
 from buildkit.compile import environment, tools
-from buildkit.compile.accelerate import Setting
 from buildkit.compile.graph import compile_units
 from buildkit.compile.jobs import Compilation
+from buildkit.compile.setting import Setting
 from buildkit.errors import BuildError, Notice
 from buildkit.journal import Progress
 from buildkit.options import Mode, Options

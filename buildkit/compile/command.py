@@ -6,45 +6,49 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from buildkit import files, process
+from buildkit.compile.allocation import RARE_COLLECTION, huge_page_variables
 from buildkit.compile.jobs import Command
+from buildkit.compile.setting import Setting
 from buildkit.compile.units import Unit
-from buildkit.plan.model import Plan
 from buildkit.text import numbers
 
 _OLDEST_WRAPPER = {"ccache": (4, 2), "sccache": (0, 9)}  # that handle nvcc as torch calls it
-# Reading torch's headers is mostly allocation. These spend a little of the memory that slim headers save.
-_RARE_COLLECTION = "--param=ggc-min-heapsize=1000000"
-_HUGE_PAGES = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864:glibc.malloc.mmap_threshold=33554432"
 
 
 class Commands:
-    def __init__(self, plan: Plan, tree: Path, env: dict[str, str], *, use_wrapper: bool) -> None:
-        self._tree, self._env = tree, env
-        self._wrapper = _object_cache() if use_wrapper else []
-        self._nvcc_help = process.run([plan.toolkit.nvcc, "--help"]).output if plan.toolkit else ""
-        self.is_gcc = bool(plan.compiler and plan.compiler.kind == "gcc")
+    def __init__(self, setting: Setting) -> None:
+        self._setting, self._tree, toolkit = setting, setting.tree, setting.plan.toolkit
+        self._wrapper = _object_cache() if setting.use_wrapper else []
+        self._nvcc_help = process.run([toolkit.nvcc, "--help"]).output if toolkit else ""
 
-    def compile(self, unit: Unit, before: Sequence[str], source: str, name: str, *, roomy: bool) -> Command:
+    @cached_property
+    def _huge_pages(self) -> dict[str, str]:
+        outlives = any(Path(path).name == "sccache" for path in self._wrapper)  # its server would keep the variable
+        return huge_page_variables(self._setting.env, self._tree.parent / "generated", preload=not outlives)
+
+    def compile(
+        self, unit: Unit, before: Sequence[str], source: str, name: str, *, roomy: bool, precompiled: bool = False
+    ) -> Command:
         """`roomy` says that slim headers leave it far below the memory that the project's own command takes."""
-        output, env = f"../objects/{name}.o", {}
+        output = f"../objects/{name}.o"
         argv = [unit.tool, *before, *unit.flags, "-c", source, "-o", output]
         if unit.is_cuda:
             argv = self._repeatable(argv, source, f"{unit.captured.module}:{source}", line_info=unit.has_line_info)
-        if roomy and self.is_gcc:
-            argv.append(f"-Xcompiler={_RARE_COLLECTION}" if unit.is_cuda else _RARE_COLLECTION)
-        if roomy and unit.is_cuda and "GLIBC_TUNABLES" not in self._env:
-            env["GLIBC_TUNABLES"] = _HUGE_PAGES
+        if roomy and self._setting.is_gcc:
+            argv.append(f"-Xcompiler={RARE_COLLECTION}" if unit.is_cuda else RARE_COLLECTION)
+        env = self._huge_pages if roomy and unit.is_cuda else {}
         # They cannot cache a precompiled header's unit, and sccache's server has another /proc/self.
-        wrapper = [] if "-Winvalid-pch" in before or argv[0].startswith("/proc/") else self._wrapper
+        wrapper = [] if precompiled or argv[0].startswith("/proc/") else self._wrapper
         return Command((*wrapper, *argv), self._tree, self._tree / output, env)
 
     def precompile(self, unit: Unit, overlay: str, flags: Sequence[str], source: str, name: str) -> Command:
         output = f"../objects/{name}.o"
         folders = [f"-I{folder}" for folder in (overlay, *unit.include_dirs)]
-        argv = (unit.tool, *folders, *flags, _RARE_COLLECTION, "-x", "c++-header", "-c", source, "-o", output)
+        argv = (unit.tool, *folders, *flags, RARE_COLLECTION, "-x", "c++-header", "-c", source, "-o", output)
         return Command(argv, self._tree, self._tree / output)
 
     def _repeatable(self, argv: list[str], source: str, seed: str, *, line_info: bool) -> list[str]:

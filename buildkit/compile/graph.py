@@ -12,8 +12,9 @@ from pathlib import Path
 
 from buildkit import files, process, schema
 from buildkit.compile import command
-from buildkit.compile.accelerate import Accelerator, Graph, Setting
+from buildkit.compile.accelerate import Accelerator, Graph
 from buildkit.compile.jobs import Compilation, Job, Outcome
+from buildkit.compile.setting import Setting
 from buildkit.compile.units import Captured
 from buildkit.errors import BuildError, Notice
 from buildkit.journal import Journal, Progress
