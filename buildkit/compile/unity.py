@@ -18,13 +18,14 @@ LARGEST_SOURCE = 20_000  # characters without comments
 def choose_groups(scans: dict[Unit, Scan], eligible: Collection[Unit], scanner: Scanner) -> list[list[Unit]]:
     """It depends on the sources alone, so that the wheel is the same for any job count."""
     groups: list[list[Unit]] = []
+    # With other outside headers, one would see overloads that it does not see alone.
+    kinds = {unit: (unit.captured.module, unit.flags, _outside(scan)) for unit, scan in scans.items()}
     for unit in sorted(scans, key=lambda each: each.index):
         if unit not in eligible or not _is_candidate(unit, scans[unit], scanner):
             continue
         for group in groups:
-            same = (group[0].captured.module, group[0].flags) == (unit.captured.module, unit.flags)
             if (
-                same
+                kinds[group[0]] == kinds[unit]
                 and len(group) < LARGEST_GROUP
                 and _may_move_up(unit, group[0], scans)
                 and _can_share([scans[each] for each in (*group, unit)], scanner)
@@ -64,8 +65,6 @@ def _can_share(members: list[Scan], scanner: Scanner) -> bool:
     private = [set(scan.own) - shared for scan in members]
     if sum(map(len, private)) != len(set().union(*private)):
         return False  # a header that only some of them include
-    if any(_outside(scan) != _outside(first) for scan in members):
-        return False  # one would see overloads that it does not see alone
     for path in shared:
         if any(not _same_code(scan.own[path], first.own[path]) for scan in members):
             return False
