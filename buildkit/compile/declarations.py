@@ -11,8 +11,8 @@ from buildkit.compile.scan import WORD
 _TOKEN = re.compile(r"\"(?:[^\"\\\n]|\\.)*\"|'(?:[^'\\\n]|\\.)*'|\w+|::|->|\S")
 _NOT_NAMES = {"decltype", "alignas", "static_assert", "noexcept", "const", "final", "enum", "struct", "union", "asm"}
 _STATE = re.compile(
-    r"(?<!\bconstexpr )\b(?:static|"
-    r"thread_local)\b(?![^;{(=]*\bconst(?:expr)?\b)(?:__attribute__\(\(.*?\)\)|[^;{(])*[;=]"
+    r"(?<!\bconstexpr )\b(?:static|thread_local)\b(?![^;{(=]*\bconst(?:expr)?\b)"
+    r"(?:__attribute__\(\(.*?\)\)|[^;{(])*[;=]"
 )
 _ONLY_NAMES = re.compile(r"using .*|typedef [^{(]*|namespace \w+ = .*|(class|struct) \w+")
 _REPEATABLE = {"inline", "__inline", "__inline__", "static", "constexpr"}
