@@ -51,6 +51,8 @@ def load(module: dict[str, Any]) -> None:
 
 def load_in_forks(modules: list[dict[str, Any]]) -> None:
     """The libraries one after another, and beside them the imports."""
+    if sys.platform == "win32":
+        raise NotImplementedError
     helper = os.fork()
     for module in modules:
         if bool(module["library"]) == (helper == 0):
