@@ -25,6 +25,10 @@ def unit(source, *flags):
     return Unit(0, Captured((), Path(), "module"), tool("g++"), source, ("-x", "c++", "-std=c++20", *flags))
 
 
+def scans_of(scanner, *names):
+    return {Unit(0, Captured((), Path(), "m"), "nvcc", name, ()): scanner.scan(unit(name)) for name in names}
+
+
 SHARED = '#include "shared.h"\n'
 
 
@@ -72,9 +76,7 @@ SHARED = '#include "shared.h"\n'
 )
 def test_only_files_that_cannot_affect_each_other_share_a_unit(a, b, shared, together, scanner):
     write(scanner.tree, {"a.cu": SHARED + a, "b.cu": SHARED + b, "shared.h": shared})
-    scans = {
-        Unit(0, Captured((), Path(), "m"), "nvcc", name, ()): scanner.scan(unit(name)) for name in ("a.cu", "b.cu")
-    }
+    scans = scans_of(scanner, "a.cu", "b.cu")
     groups = unity.choose_groups(scans, scans, scanner)
     assert bool(groups) is together
     if together:  # the joined file reads exactly as its members do alone, and the unguarded header only once
@@ -89,9 +91,7 @@ def test_only_files_that_cannot_affect_each_other_share_a_unit(a, b, shared, tog
 def test_a_table_may_be_read_twice_by_shared_headers_but_not_by_a_member(again, together, scanner):
     shared = '#pragma once\n#include "table.h"\n#include "table.h"\n'
     write(scanner.tree, {"a.cu": SHARED + again, "b.cu": SHARED + again, "shared.h": shared, "table.h": "#undef ROW\n"})
-    scans = {
-        Unit(0, Captured((), Path(), "m"), "nvcc", name, ()): scanner.scan(unit(name)) for name in ("a.cu", "b.cu")
-    }
+    scans = scans_of(scanner, "a.cu", "b.cu")
     assert bool(unity.choose_groups(scans, scans, scanner)) is together
 
 
