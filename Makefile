@@ -54,7 +54,7 @@ bench: bench-edit
 	$(BIN)/python -m benchmarks.compile $(BENCH)
 
 bench-edit: .venv/ready
-	$(BIN)/python -m benchmarks.edit_loop
+	$(BIN)/python -m benchmarks.edit_loop $(EDIT)
 
 bench-cluster: .venv/ready
 	$(BIN)/python -m benchmarks.cluster $(BENCH)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from buildkit.base.errors import BuildError, Notice
@@ -44,6 +45,12 @@ class Diagnostics:
                 self._warnings[shown] = None
             self._trail = shown if kind == "note" and is_own else None
         self._journal.log(line)
+
+    def log_run(self, argv: Sequence[str], said: str) -> None:
+        """Take a compile that has run elsewhere, with all of its output."""
+        self._journal.command(argv)
+        for line in filter(str.strip, said.splitlines()):
+            self.log(line)
 
     def _locate(self, file: str) -> tuple[str, bool]:
         """The file as the user can open it, and whether it is the project's."""

@@ -32,6 +32,11 @@ class Graph:
     job_of: dict[Unit, int]
     companions: dict[Unit, Unit]  # lean unit -> the added unit whose object it is linked with
 
+    def entries_of(self, unit: Unit) -> tuple[str, ...]:
+        """The names in the object cache of a unit's object, and of its companion's."""
+        parts = filter(None, (unit, self.companions.get(unit)))
+        return tuple(self.jobs[self.job_of[each]].entry.name for each in parts)
+
 
 @dataclass(frozen=True)
 class _Precompiled:
@@ -165,7 +170,7 @@ class GraphPlanner:
         edits = accelerators and self._commands.edits(unit, before, roomy=roomy)
         key = files.digest(analysis.identities[unit], edits, *variation)
         fast = self._commands.compile(unit, before, key, roomy=roomy) if accelerators else None
-        size = len(analysis.originals[unit].passes[0].code) if unit in analysis.originals else 0
+
         return Job(
             name=unit.name,
             kind="cuda" if unit.is_cuda else "cxx",
@@ -173,19 +178,23 @@ class GraphPlanner:
             fast=fast,
             plain=plain,
             accelerators=accelerators,
-            seconds=30 + self._weight(unit) / 2_000 + size / 20_000 if unit.is_cuda else 12 + size / 20_000,
+            seconds=self._guess(unit),
             memory=self._context.unit_memory // (1 if unit.is_cuda else 2),
         )
 
     def _job_after(self, unit: Unit, header: _Precompiled, number: int) -> Job:
         job = self._job(unit, ["-Winvalid-pch", *header.flags[unit]], header.job.entry.name)
-        return replace(job, after=(number,), accelerators=(*job.accelerators, "pch"), seconds=job.seconds - 8)
+        return replace(job, after=(number,), accelerators=(*job.accelerators, "pch"))
 
-    def _weight(self, unit: Unit) -> int:
-        """A guess at a .cu file's kernels, which orders the jobs: its size, once for each explicit instantiation."""
-        original = self.analysis.originals.get(unit)
-        listed = original.passes[0].code.count("template void") if original else 0
-        return len(files.read_or_empty(self._tree / unit.name)) * max(listed, 1)
+    def _guess(self, unit: Unit) -> float:
+        """Its time beside the others', from its text. A .cu file counts once for each explicit instantiation."""
+        choice, original = self.analysis.slim.get(unit), self.analysis.originals.get(unit)
+        if not original:
+            return 30
+        code, headers = original.passes[0].code, (choice.bare if choice else original).passes[0].headers
+        reading = 1 + len(code) / 20_000 + sum(len(each.text) for each in headers) / 400_000
+        kernels = len(files.read_or_empty(self._tree / unit.name)) * max(code.count("template void"), 1)
+        return 2 * reading + kernels / 2_000 if unit.is_cuda else reading
 
     def _generate(self, name: str, text: str) -> str:
         """Write a source beside the tree. Returns its path as the compiler is told it."""

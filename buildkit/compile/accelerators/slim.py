@@ -21,6 +21,7 @@ _DECLARED = re.compile(
 )
 _CALLED = re.compile(r"(?:at|torch)::(?:symint::)?(native::)?(\w+)")
 _OPENS_TORCH = re.compile(r"namespace\s+(?:\w+\s*=\s*(?:::\s*)?)?torch\b(?!\s*::\s*\w+\s*;)")
+_MENTION = re.compile(r"[-.>\w:$]+(?:\s*[(;])?")  # a name, with what the table's patterns look for around it
 _FUNCTIONS, _NATIVE, _OPERATORS = range(3)
 
 
@@ -52,15 +53,22 @@ class Slimmer:
         self._factories = {
             name for name, _ in _DECLARED.findall(self.overlays.read(self._table.lean.factories)) if name
         }
+        umbrellas = (*self._table.operator_umbrellas, *(part.umbrella for part in self._table.parts))
+        self._replaced = tuple(f"/{name}" for name in (*umbrellas, *(cut.header for cut in self._table.lean.cuts)))
         self._named: dict[str, set[str]] = {}
+
+    def can_help(self, original: Scans) -> bool:
+        """Whether the unit reads any header that an overlay has its own copy of."""
+        return any(name.endswith(self._replaced) for name in original.files)
 
     def choose(self, unit: Unit, original: Scans, least: frozenset[str] = frozenset()) -> SlimChoice | str:
         """The leanest of three overlays that passes, or the objection to the fullest."""
         code = "\n".join(dict.fromkeys(each.code for each in original.passes))
-        words = set(WORD.findall(code))
-        guess = (
-            least | self._parts(code, words) | (set() if unit.is_cuda else {BOXED})
-        )  # C++ gains more by precompiling
+        # Each only once, since with a template library the code is megabytes long.
+        mentions = "\n".join(set(_MENTION.findall("::".join(map(str.strip, code.split("::"))))))
+        words = set(WORD.findall(mentions))
+        guess = least | self._parts(mentions, words, opens_torch=bool(_OPENS_TORCH.search(code)))
+        guess |= set() if unit.is_cuda else {BOXED}  # C++ gains more by precompiling
         why = ""
         for parts in dict.fromkeys(
             [guess, guess | {BOXED}, frozenset([BOXED, *(each.name for each in self._table.parts)])]
@@ -99,12 +107,11 @@ class Slimmer:
                 headers[at] = replace(header, text=header.text.replace(lean.forwarder, "").replace("buildkit_", ""))
         return replace(scan, headers=tuple(headers))
 
-    def _parts(self, code: str, words: set[str]) -> frozenset[str]:
+    def _parts(self, mentions: str, words: set[str], *, opens_torch: bool) -> frozenset[str]:
         """The optional parts that this code seems to use."""
-        torch = r"(?:\btorch::|\b)" if _OPENS_TORCH.search(code) else r"\btorch::"
-        code = "::".join(map(str.strip, code.split("::")))
+        torch = r"(?:\btorch::|\b)" if opens_torch else r"\btorch::"
         patterns = {part.name: part.when for part in self._table.parts} | {BOXED: self._table.lean.when_not}
-        parts = {name for name, when in patterns.items() if re.search(when.replace("{torch}", torch), code)}
+        parts = {name for name, when in patterns.items() if re.search(when.replace("{torch}", torch), mentions)}
         parts |= self._table.implied.keys() & words
         return frozenset(parts | {BOXED} if parts.difference(self._table.lean.beside) else parts)
 

@@ -61,8 +61,8 @@ class UnitAnalysis:
         self.for_each(choose, parts)
 
     def for_each(self, action: Callable[[T], R], items: Collection[T]) -> list[R]:
-        """Do something that preprocesses, on all cores."""
-        pool, results, collects = ThreadPoolExecutor(self._context.spec.plan.jobs), [], gc.isenabled()
+        """Do something that preprocesses, on all cores. There is a thread to spare, as some wait for the GIL."""
+        pool, results, collects = ThreadPoolExecutor(self._context.spec.plan.jobs + 1), [], gc.isenabled()
         gc.disable()  # it makes millions of objects and no cycles, and each collection would visit them all
         try:
             for result in pool.map(action, items):
@@ -86,7 +86,8 @@ class UnitAnalysis:
         self.originals[unit], self.identities[unit] = original, self.identify(unit, original)
         if unit in self.tied:
             return unit
-        if any("/ATen/" in name for name in original.files):
+        may_precompile = unit.is_cxx and any("/ATen/" in name for name in original.files)  # which needs an overlay
+        if may_precompile or self.slimmer.can_help(original):
             if isinstance(choice := self.slimmer.choose(unit, original), SlimChoice):
                 self.slim[unit] = choice
                 return unit

@@ -7,7 +7,7 @@ or read them later, but only those that this code cannot reach.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from functools import lru_cache
 
 from buildkit.compile.analysis.reach import Code, Reach
 from buildkit.compile.analysis.scan import Header, Scan
@@ -32,7 +32,7 @@ def objection(original: Scans, edited: Scans | None) -> str | None:
 
 def difference(original: Scan, edited: Scan) -> str | None:
     """The same, for one pass."""
-    if _NUMBERED.sub(r"\1", original.code) != _NUMBERED.sub(r"\1", edited.code):
+    if original.code != edited.code and _NUMBERED.sub(r"\1", original.code) != _NUMBERED.sub(r"\1", edited.code):
         return "its own code preprocesses differently"
     before, after = _positions(original.headers), _positions(edited.headers)
     if added := next((each for each in after if each not in before), None):
@@ -59,12 +59,13 @@ def difference(original: Scan, edited: Scan) -> str | None:
 
 def reads_alike(part: Scan, whole: Scan, folder: str) -> bool:
     """Whether each statement that `part` has from the headers in a folder is one that `whole` has too."""
-    own = (header for header in part.headers if header.path.startswith(folder))
+    own = tuple(header for header in part.headers if header.path.startswith(folder))
     return _positions(own).keys() <= _positions(whole.headers).keys()
 
 
-def _positions(headers: Iterable[Header]) -> dict[Statement, tuple[int, int]]:
-    """Where each statement is first read."""
+@lru_cache(maxsize=16)
+def _positions(headers: tuple[Header, ...]) -> dict[Statement, tuple[int, int]]:
+    """Where each statement is first read. A project's units mostly start with the same headers."""
     found: dict[Statement, tuple[int, int]] = {}
     for header in headers:
         for statement in statements(header.text):

@@ -43,16 +43,13 @@ class Kind(enum.Enum):
     REDECLARATION = enum.auto()  # `class X;` and `using a::X;`, which add nothing where X is known
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Statement:
-    """A declaration or definition. Two are equal when they are the same text in the same namespace."""
+    """A declaration or definition. There is one object for each text in each namespace, so comparing costs nothing."""
 
     namespace: tuple[str, ...]
     text: str
     outline: str  # the text without the insides of its brackets
-
-    def __hash__(self) -> int:
-        return hash(self.text)  # which a string keeps
 
     @cached_property
     def words(self) -> frozenset[str]:
@@ -146,6 +143,13 @@ class Statement:
         return frozenset(each for each in needed if each[1] not in parameters)
 
 
+_KNOWN: dict[tuple[tuple[str, ...], str, str], Statement] = {}
+
+
+def _statement(namespace: tuple[str, ...], text: str, outline: str) -> Statement:
+    return _KNOWN.setdefault((namespace, text, outline), Statement(namespace, text, outline))
+
+
 @lru_cache(maxsize=1 << 14)
 def statements(text: str) -> tuple[Statement, ...]:
     """The statements of one file's preprocessed text. Pragmas between them are left out."""
@@ -177,9 +181,9 @@ def statements(text: str) -> tuple[Statement, ...]:
                 continue
             names = tuple(name for name in re.findall(r"\w+", opened[2] or "") if name not in _INLINE)
             if opened[1] and names:  # another file may open it again without saying `inline`
-                found.append(Statement(scopes[-1], *[f"using namespace {names[-1]};"] * 2))
+                found.append(_statement(scopes[-1], *[f"using namespace {names[-1]};"] * 2))
             if "(" in outline:  # its attributes, as a statement that declares nothing
-                found.append(Statement(scopes[-1], f"static_assert {_squeezed(text[start:end])}", "static_assert;"))
+                found.append(_statement(scopes[-1], f"static_assert {_squeezed(text[start:end])}", "static_assert;"))
             scopes.append(scopes[-1] + (() if opened[1] else names))
             outline = ""
         elif token == ";":
@@ -191,7 +195,7 @@ def statements(text: str) -> tuple[Statement, ...]:
         else:
             continue
         if outline.strip(" \n;"):
-            found.append(Statement(scopes[-1], _squeezed(text[start:end]), _squeezed(outline)))
+            found.append(_statement(scopes[-1], _squeezed(text[start:end]), _squeezed(outline)))
         start, outline, outlined = end, "", end
     return _opaque(text) if depth or len(scopes) > 1 or text[start:].strip() else tuple(found)
 
@@ -201,4 +205,4 @@ def _squeezed(text: str) -> str:
 
 
 def _opaque(text: str) -> tuple[Statement, ...]:
-    return (Statement((), _squeezed(text), ""),)
+    return (_statement((), _squeezed(text), ""),)

@@ -94,9 +94,7 @@ class Cluster:
         with self._change:
             self.outcomes[at] = outcome
             self._context.journal.note(f"{job.name} was compiled on {outcome.worker}")
-            self._context.journal.command(job.fast.argv)
-            for line in filter(str.strip, answer.said.splitlines()):
-                self._context.diagnostics.log(line)
+            self._context.diagnostics.log_run(job.fast.argv, answer.said)
         self._tally.finished(at, outcome.seconds)
 
     def _ask(self, worker: str, packed: parcel.Parcel, blobs: dict[str, Path]) -> remote.Returned | None:
@@ -148,7 +146,7 @@ class Cluster:
                 self._queue.insert(0, at)
             while True:
                 fit = {name: each for name, each in self._look().items() if name not in self._unfit}
-                memory = self._memory_of(job)
+                memory = job.expected_memory(self.outcomes.values())
                 worker = self._roomiest(fit, memory) if self._queue[0] == at else None
                 if worker or not fit or self._is_stopping:
                     break
@@ -162,10 +160,6 @@ class Cluster:
             with self._change:
                 self._running[worker or ""].remove(memory)
                 self._change.notify_all()
-
-    def _memory_of(self, job: Job) -> int:
-        peaks = [each.peak_memory for each in self.outcomes.values() if each.kind == job.kind]
-        return job.memory if job.is_measured or not peaks else int(1.25 * max(peaks))
 
     def _roomiest(self, workers: dict[str, Any], memory: int) -> str | None:
         """A unit that is too large for every worker goes alone to the largest."""

@@ -1,7 +1,11 @@
 """The jobs of the ninja graph, as the planner hands them to the workers."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+
+from buildkit.compile.observed import ObservedCommand
+from buildkit.model.compilation import Outcome
 
 
 @dataclass(frozen=True)
@@ -12,6 +16,11 @@ class Command:
     cwd: Path
     output: Path
     env: dict[str, str]
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        """Its words without a launcher, such as ccache."""
+        return self.argv[len(ObservedCommand(self.argv, self.cwd, self.env).launcher) :]
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,11 @@ class Job:
     seconds: float = 0  # estimates
     memory: int = 0
     is_measured: bool = False
+
+    def expected_memory(self, finished: Iterable[Outcome]) -> int:
+        """Its own last measurement, else the largest of its kind so far with a margin, else the recipe's estimate."""
+        largest = max((each.peak_memory for each in finished if each.kind == self.kind), default=0)
+        return self.memory if self.is_measured or not largest else int(1.25 * largest)
 
     def stops_the_build(self, status: str) -> bool:
         """Whether this outcome is fatal. A unit can do without its precompiled header."""

@@ -73,9 +73,9 @@ def pack(job: Job, env: dict[str, str], context: CompileContext) -> tuple[Parcel
     """The parcel of a job's fast command, and the file of each of its blobs. None if it cannot be followed."""
     assert job.fast
     toolkit, compiler = context.spec.plan.toolkit, context.spec.plan.compiler
-    fetched = [compiler.cxx.parent.parent] if compiler and compiler.origin == "provisioned" else []
+    fetched = compiler.fetched_roots if compiler else ()
     roots = (context.tree.parent, *fetched, *([toolkit.home] if toolkit and toolkit.home != Path("/usr") else []))
-    command = _unwrapped(ObservedCommand(job.fast.argv, job.fast.cwd, job.fast.env))  # as it would run here
+    command = _unwrapped(ObservedCommand(job.fast.words, job.fast.cwd, job.fast.env))  # as it would run here
     if not (seen := examine(command, roots, context.fingerprints)) or seen.is_local:
         return None
     paths = [*seen.paths, *(path for root in fetched for path in root.rglob("*"))]
@@ -89,8 +89,7 @@ def pack(job: Job, env: dict[str, str], context: CompileContext) -> tuple[Parcel
 
 
 def _unwrapped(command: ObservedCommand) -> ObservedCommand:
-    """Without ccache, and without a script around nvcc where nvcc itself would take the same steps."""
-    command = replace(command, argv=command.argv[len(command.launcher) :])
+    """Without a script around nvcc, where nvcc itself would take the same steps."""
     if not command.is_nvcc:
         return command
     wrapped = dry_run(command)

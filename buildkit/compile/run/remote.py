@@ -7,12 +7,13 @@ from hashlib import sha256
 from pathlib import Path
 
 from buildkit import __version__
-from buildkit.base import files, process, schema
+from buildkit.base import files
 from buildkit.base.context import Context
 from buildkit.compile.inputs import Fingerprints
 from buildkit.compile.observed import ObservedCommand
 from buildkit.compile.run.jobs import Command
 from buildkit.compile.run.parcel import Parcel, Roots, blob_name, examine, located, moved
+from buildkit.compile.run.worker import LoneJob
 from buildkit.model.compilation import Outcome
 
 _FINGERPRINTS = Fingerprints()
@@ -59,12 +60,9 @@ def compile_parcel(parcel: Parcel, version: str) -> Returned:
         choices = [in_place] * (in_place != copies and all(map(os.path.isdir, in_place))) + [copies]
         if not (command := next(filter(None, (_if_alike(parcel, roots) for roots in choices)), None)):
             return Returned(said="its compiler, toolkit or system headers are not this machine's")
-        graph = scratch / "graph"
-        files.write(graph / "0.job", schema.to_json(replace(parcel.job, fast=command, entry=scratch / "entry")))
-        result = process.run(process.own_module("buildkit.compile.run.worker", "0", "0"), env=context.env, cwd=graph)
-        made = scratch / "entry/0.o"
-        outcome = schema.read_own(Outcome, graph / "0.outcome")
-        return Returned(outcome, made.read_bytes() if made.is_file() else b"", result.output)
+        job = LoneJob(replace(parcel.job, fast=command), scratch / "graph", context.env)
+        outcome, said = job.wait()
+        return Returned(outcome, job.made.read_bytes() if job.made.is_file() else b"", said)
 
 
 def _if_alike(parcel: Parcel, roots: Roots) -> Command | None:

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,12 +11,11 @@ from buildkit.base import files, process, schema
 from buildkit.base.errors import BuildError
 from buildkit.compile.accelerators.overlay import HeaderNeeds
 from buildkit.compile.accelerators.planner import Graph, GraphPlanner
-from buildkit.compile.accelerators.slim import SlimChoice
 from buildkit.compile.analysis.units import Unit
 from buildkit.compile.context import CompileContext
 from buildkit.compile.ledger import Ledger
 from buildkit.compile.observed import ObservedCommand
-from buildkit.compile.run.early import EarlyCompile, words_of
+from buildkit.compile.run.early import EarlyCompile
 from buildkit.compile.run.graph_run import GraphRun
 from buildkit.compile.run.jobs import Job
 from buildkit.compile.run.last_build import LastBuild, MadeGraph, MadeUnit
@@ -52,9 +52,9 @@ class UnitCompiler:
 
         What followed commands read goes into the ledger. CMake's are not followed: its modules' bytes are compared.
         """
-        last, file = self.last_build, self.last_build.file_of(commands)
-        earlier = schema.read_own(MadeGraph, file) if is_followed else None
-        known = last.unchanged(earlier, commands)
+        file = self.last_build.file_of(commands) if is_followed else None
+        earlier = schema.read_own(MadeGraph, file) if file else None
+        known = self.last_build.unchanged(earlier, commands)
         places = [at for at in range(len(commands)) if at not in known]
         early = self._early(commands[places[0]], earlier.units[places[0]]) if earlier and len(places) == 1 else None
         try:
@@ -63,34 +63,42 @@ class UnitCompiler:
         finally:
             if early:
                 early.stop()
-        kept = {name for unit in known.values() for name in unit.entries} - {job.entry.name for job in graph.jobs}
-        outcomes = (schema.read_own(Outcome, self._entry(name) / "outcome.json") for name in sorted(kept))
-        line_info = any(each.has_line_info for each in known.values())
-        compilation = Compilation(tuple(map(_as_reused, filter(None, outcomes))), 0, line_info) + compilation
+        compilation = self._reused(known.values(), graph) + compilation
         if error:
             return error, compilation
-        entries, made, edited = {at: unit.entries for at, unit in known.items()}, dict(known), self._edited(graph)
-        for at, unit in known.items():
-            self._ledger.compiled(commands[at], last.reads_of(unit))
-        for at, fresh in zip(places, graph.units, strict=True):
-            analysis = self._planner.analysis
-            parts = filter(None, (fresh, graph.companions.get(fresh)))
-            entries[at], read = (
-                tuple(graph.jobs[graph.job_of[each]].entry.name for each in parts),
-                analysis.originals.get(fresh),
-            )
-            if is_followed:
-                self._ledger.compiled(commands[at], read)
-            if is_followed and read and fresh not in analysis.tied:
-                own = MadeUnit(last.own_files(commands[at], read.files), entries[at], fresh.has_line_info)
-                made[at] = _with_command(own, graph.jobs[graph.job_of[fresh]], analysis.slim.get(fresh))
-        last.note(file, [made.get(at) for at in range(len(commands))] if is_followed else [])
+        fresh, edited = dict(zip(places, graph.units, strict=True)), self._edited(graph)
+        if file:
+            for at, unit in known.items():
+                self._ledger.compiled(commands[at], self.last_build.reads_of(unit))
+            made = known | {at: self._follow(unit, graph) for at, unit in fresh.items()}
+            self.last_build.note(file, [made[at] for at in range(len(commands))])
+        entries = {at: unit.entries for at, unit in known.items()} | {
+            at: graph.entries_of(unit) for at, unit in fresh.items()
+        }
         try:
             return [self._collect(entries[at]) for at in range(len(commands))], compilation
         except BuildError as failed:
             return failed, compilation
         finally:
             _discard(edited)
+
+    def _reused(self, known: Collection[MadeUnit], graph: Graph) -> Compilation:
+        """The outcomes of the units that keep the last build's objects."""
+        kept = {name for unit in known for name in unit.entries} - {job.entry.name for job in graph.jobs}
+        outcomes = (schema.read_own(Outcome, self._entry(name) / "outcome.json") for name in sorted(kept))
+        return Compilation(tuple(map(_as_reused, filter(None, outcomes))), 0, any(each.has_line_info for each in known))
+
+    def _follow(self, unit: Unit, graph: Graph) -> MadeUnit | None:
+        """Enter what a unit has read in the ledger. Returns what the next build may take of it."""
+        analysis = self._planner.analysis
+        read = analysis.originals.get(unit)
+        self._ledger.compiled(unit.observed, read)
+        if not read or unit in analysis.tied:
+            return None
+        fast, slim = graph.jobs[graph.job_of[unit]].fast, analysis.slim.get(unit)
+        own_files = self.last_build.own_files(unit.observed, read.files)
+        made = MadeUnit(own_files, graph.entries_of(unit), unit.has_line_info, fast.words if fast else ())
+        return replace(made, parts=tuple(slim.needs.parts), operators=tuple(slim.needs.operators)) if slim else made
 
     def _early(self, command: ObservedCommand, last: MadeUnit | None) -> EarlyCompile | None:
         """The analysis of one unit takes one core, and nearly as long as its compile."""
@@ -182,11 +190,6 @@ class UnitCompiler:
                 del analysis.originals[unit]
                 found += [graph.jobs[at].entry for at in (number, *graph.jobs[number].after)]
         return found
-
-
-def _with_command(made: MadeUnit, job: Job, slim: SlimChoice | None) -> MadeUnit:
-    made = replace(made, words=words_of(job.fast) if job.fast else ())
-    return replace(made, parts=tuple(slim.needs.parts), operators=tuple(slim.needs.operators)) if slim else made
 
 
 def _discard(entries: list[Path]) -> None:

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from buildkit.base import files, owners, process, schema
@@ -37,6 +38,28 @@ def main(graph: Path, number: int, budget: int) -> int:
         return 1
     (graph / f"{number}.done").touch()
     return 0
+
+
+class LoneJob:
+    """One job in a worker process of its own, outside any graph. It starts at once."""
+
+    def __init__(self, job: Job, folder: Path, env: process.Environment) -> None:
+        self._folder, self.made = folder, folder / "entry/0.o"
+        files.remove(folder)
+        files.write(folder / "0.job", schema.to_json(replace(job, entry=self.made.parent)))
+        self.began = (folder / "0.job").stat().st_ctime_ns
+        argv = process.own_module("buildkit.compile.run.worker", "0", "0")
+        self._child = process.start(argv, env=env, cwd=folder, interactive=False)
+
+    def wait(self) -> tuple[Outcome | None, str]:
+        """How it went, and what the compiler said."""
+        said = process.watch(self._child, None).output
+        return schema.read_own(Outcome, self._folder / "0.outcome"), said
+
+    def stop(self) -> None:
+        if self._child.returncode is None:
+            process.stop(self._child)
+            self._child.communicate()
 
 
 def keep_object(job: Job, made: Path, outcome: Outcome) -> None:
@@ -101,7 +124,8 @@ def _admitted(job: Job, graph: Path, number: int, budget: int) -> Iterator[None]
     while True:
         with claimed(graph / "admission"):
             taken = sum(int(files.read_or_empty(path) or 0) for path in graph.glob("*.running"))
-            needed = _expected_memory(job, graph)
+            outcomes = (schema.read_own(Outcome, path) for path in graph.glob("*.outcome"))
+            needed = job.expected_memory(filter(None, outcomes))
             if not taken or taken + needed <= budget:
                 ticket.write_text(str(needed))
                 break
@@ -110,17 +134,6 @@ def _admitted(job: Job, graph: Path, number: int, budget: int) -> Iterator[None]
         yield
     finally:
         ticket.unlink()
-
-
-def _expected_memory(job: Job, graph: Path) -> int:
-    """Its own last measurement, else the largest of its kind so far with a margin, else the recipe's estimate."""
-    if job.is_measured:
-        return job.memory
-    outcomes = [schema.read_own(Outcome, path) for path in graph.glob("*.outcome")]
-    return (
-        int(1.25 * max((each.peak_memory for each in outcomes if each and each.kind == job.kind), default=0))
-        or job.memory
-    )
 
 
 if __name__ == "__main__":
