@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-_COMPILER = re.compile(
+COMPILER_ERROR = re.compile(
     r"(?P<file>\S.*?)[:(](?P<line>\d+)(?::\d+|,\d+)?\)? ?: (?:(?:fatal |catastrophic )?error|(?:致命)?错误)(?P<text>.*)"
 )
 _PYTHON = re.compile(r"\b(?:Import|ModuleNotFound|Attribute)Error: .*")
@@ -27,7 +27,7 @@ def errors_in(lines: Iterable[str]) -> list[ErrorLine]:
     """The first errors of compilers and of imports."""
     found = []
     for line in (each[:1000] for each in lines if "rror" in each or "错误" in each):
-        if error := _COMPILER.match(line):
+        if error := COMPILER_ERROR.match(line):
             found.append(ErrorLine(error["text"].strip(": "), f"{error['file']}:{error['line']}"))
         elif error := _PYTHON.search(line):
             found.append(ErrorLine(re.sub(r" \(/.*", "", error[0])))

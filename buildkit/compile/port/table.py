@@ -32,6 +32,7 @@ class PortRule:
     id: str
     says: str
     language: Language = Language.CXX
+    cause: str = "source-uses-removed-torch-api"  # as `explain` names its error
     # When it applies.
     lacks: Lack | None = None
     python: str = ""

@@ -1,29 +1,21 @@
 """Naming the root cause in a log. Unknown is better than wrong."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import IO
 
-from buildkit.base.events import OWN_LINE
-from buildkit.model.record import Cause
-from buildkit.report.explain.logfile import pieces
-from buildkit.report.explain.refine import GetFacts, refine, toolkit_by_hand
-from buildkit.report.explain.signatures import Pattern, Weight, table, vocabulary_of
+from packaging.utils import canonicalize_name
 
-_SHOWN = 400  # characters of a line
-# Each keeps the text's length, so that a place in the folded text is a place in the log.
-_FOLDED = {"‘": "'", "’": "'", "`": "'", "“": '"', "”": '"', "：": ":", "İ": "i", "\u00a0": " "}
-_COMPILER_ERROR = [
-    Pattern(r"[\d)]\s?(: error\b|: fatal error|: catastrophic error)"),
-    Pattern(r"\d: (致命)?错误"),
-    Pattern(r"(nvcc fatal|nvcc error|ptxas fatal|ptxas error) "),
-    Pattern(r"ld: cannot find "),
-    Pattern(r"undefined reference to "),
-    Pattern(r"cc1plus: (fatal )?error"),
-]
-_PYTHON_ERROR = Pattern(r"(?<=\w)(?<!calledprocess)(error: |exception: )(?!error (compiling objects|building ext))")
-_OTHER_ERROR = Pattern(
-    r"^\s*error: (?!subprocess-exited|command '|legacy-install|failed building|could not build|failed to build)"
-)
+from buildkit.base.text import command_line
+from buildkit.fetch.recipes import catalogue
+from buildkit.model.record import Cause
+from buildkit.report.explain import diagnostic, kinds
+from buildkit.report.explain.kinds import Verdict
+from buildkit.report.explain.refine import GetFacts, refine, toolkit_by_hand
+from buildkit.report.explain.search import Findings, Hit, Voice, search
+from buildkit.report.explain.signatures import Weight, table
+
+Claims = dict[int, tuple[Weight, Verdict, Hit]]  # by line number
 
 
 @dataclass(frozen=True)
@@ -34,66 +26,53 @@ class Explanation:
     first_error: str | None  # the first real error, whether or not its cause is known
 
 
-@dataclass(frozen=True)
-class _Hit:
-    """The line of a log at which a pattern first matched."""
-
-    number: int
-    line: str
-    groups: dict[str, str]
-
-
-def explain_log(file: IO[bytes], get_facts: GetFacts, *, own_log: bool = False) -> Explanation:
-    """Name the causes in a log. In buildkit's `own_log`, only a sure sign counts."""
-    hits = _search(file)
-    known = table()
-    clues = {name: [hits[p] for p in patterns if p in hits] for name, patterns in known.clues.items()}
+def explain_log(file: IO[bytes], get_facts: GetFacts, *, target: str | None = None) -> Explanation:
+    """Name the causes in a log. In that of buildkit's own build of a `target`, only a sure sign counts."""
+    found, known = search(file), table()
+    clues = {name: [found.hits[p] for p in patterns if p in found.hits] for name, patterns in known.clues.items()}
+    seen = [name for name, hits in clues.items() if hits]
     nvcc = next((hit.groups["nvcc"] for hit in clues["nvcc-version"]), None)
-    claimed: dict[int, tuple[Weight, str, _Hit]] = {}
-    for entry in known.causes:
-        for case, weight in entry.weighted():
-            holds = (not case.seen or clues[case.seen]) and not (case.unseen and clues[case.unseen])
-            hit = hits.get(case.sign)
-            if holds and hit and (hit.number not in claimed or weight < claimed[hit.number][0]):
-                claimed[hit.number] = (weight, entry.id, hit)
-    compiler = [hits[each.source] for each in _COMPILER_ERROR if each.source in hits]
-    others = [hits[each.source] for each in (_PYTHON_ERROR, _OTHER_ERROR) if each.source in hits]
-    first = min(compiler or others, key=lambda hit: hit.number, default=None)
-    unexplained = any(hit.number not in claimed for hit in compiler + others)
-    proven = any(weight is Weight.SIGN for weight, _, _ in claimed.values())
+    projects = (canonicalize_name(hit.groups["project"]) for hit in clues["project"])
+    name = target or next((each for each in projects if each in catalogue.known({})), "NAME")
+    claims = _by_signatures(found, seen)
+    claims |= _by_kinds(found, seen, claims)
+    real = [next((hit for said, hit in found.errors if said is voice), None) for voice in (Voice.TOOL, Voice.PROGRAM)]
+    unexplained = any(hit.number not in claims for hit in real if hit)
+    needs_sign = target or (unexplained and not any(weight is Weight.SIGN for weight, _, _ in claims.values()))
     causes: dict[str, Cause] = {}
-    for weight, id, hit in sorted(claimed.values(), key=lambda each: (each[0], each[2].number)):
-        needs_sign = own_log or (unexplained and not proven)
+    for weight, verdict, hit in sorted(claims.values(), key=lambda each: (each[0], each[2].number)):
         if (needs_sign and weight is not Weight.SIGN) or (causes and weight is Weight.CLOSING):
             continue
-        id, detail = refine(id, hit.groups, nvcc, get_facts)
+        id, detail = refine(verdict.id, hit.groups, nvcc, get_facts)
         entry = known.entry(id)
-        fix = (entry.fetches_toolkit and toolkit_by_hand(hit.groups.get("torch"), get_facts)) or entry.fix
-        causes.setdefault(id, Cause(id, f"{entry.message} {detail}".strip(), fix, hit.line, hit.number))
-    return Explanation(tuple(causes.values()), first.line if first else None)
+        by_hand = entry.fetches_toolkit and toolkit_by_hand(hit.groups.get("torch"), get_facts)
+        fix = (by_hand or verdict.fix or entry.fix).replace(" NAME", f" {command_line([name])}")
+        message = f"{entry.message} {verdict.says or detail}".strip()
+        causes.setdefault(id, Cause(id, message, fix, hit.line, hit.number))
+    errors = [hit for voice, hit in found.errors if voice <= Voice.PROGRAM or not target]
+    return Explanation(tuple(causes.values()), errors[0].line if errors else None)
 
 
-def _search(file: IO[bytes]) -> dict[str, _Hit]:
-    """The first match of each pattern."""
-    waiting = {*map(Pattern, table().patterns()), *_COMPILER_ERROR, _PYTHON_ERROR, _OTHER_ERROR}
-    hits, lines_before, carried = {}, 0, ""
-    for piece in pieces(file):
-        text = carried + piece
-        text = OWN_LINE.sub("", text) if "buildkit" in text else text  # its notes quote troubles that are not causes
-        folded = text
-        for odd, plain in _FOLDED.items():
-            folded = folded.replace(odd, plain)
-        folded = folded.lower()
-        vocabulary = vocabulary_of(folded)
-        for pattern in list(waiting):
-            if found := pattern.first(folded, vocabulary):
-                at, match = found
-                start, end = text.rfind("\n", 0, at) + 1, text.find("\n", at) + 1 or len(text)
-                start = max(start, at - _SHOWN // 2) if end - start > _SHOWN else start
-                groups = {name: text[slice(*match.span(name))] for name, value in match.groupdict().items() if value}
-                number = lines_before + text.count("\n", 0, at) + 1
-                hits[pattern.source] = _Hit(number, text[start:end][:_SHOWN].strip(), groups)
-                waiting.remove(pattern)
-        carried = text[text.find("\n", max(len(text) - 2000, 0)) + 1 :][-2000:]  # a message may straddle two pieces
-        lines_before += text.count("\n") - carried.count("\n")
-    return hits
+def _by_signatures(found: Findings, clues: Collection[str]) -> Claims:
+    claims: Claims = {}
+    for entry in table().causes:
+        for case, weight in entry.weighted():
+            holds = (not case.seen or case.seen in clues) and case.unseen not in clues
+            hit = found.hits.get(case.sign)
+            if holds and hit and (hit.number not in claims or weight < claims[hit.number][0]):
+                claims[hit.number] = (weight, Verdict(entry.id), hit)
+    return claims
+
+
+def _by_kinds(found: Findings, clues: Collection[str], taken: Claims) -> Claims:
+    """The verdicts on the error lines for which no signature has a sure sign."""
+    claims: Claims = {}
+    proven = [number for number, (weight, _, _) in taken.items() if weight is Weight.SIGN]
+    for at, (voice, hit) in enumerate(found.errors):
+        said = diagnostic.read(hit.whole, hit.before, kinds.table())
+        if hit.number in proven or (at and said.kind == "object"):  # after any other error, objects are missing anyway
+            continue
+        if verdict := kinds.judge(said, clues, is_first=not at and not proven and voice <= Voice.PROGRAM):
+            is_beside_the_point = voice > Voice.PROGRAM and found.errors[0][0] is Voice.TOOL
+            claims[hit.number] = (Weight.HINT if is_beside_the_point else Weight.SIGN, verdict, hit)
+    return claims

@@ -5,9 +5,7 @@ from typing import IO
 
 from buildkit.base.errors import BuildError, BuildkitError, InstallError, Unportable
 from buildkit.base.text import DIAGNOSTIC
-from buildkit.model.facts import Facts
-from buildkit.model.record import Cause
-from buildkit.report.explain.causes import explain_log
+from buildkit.model.record import Cause, Record
 
 
 def is_projects_fault(error: BuildkitError) -> bool:
@@ -16,17 +14,23 @@ def is_projects_fault(error: BuildkitError) -> bool:
 
 
 def diagnosed(
-    error: BuildkitError, open_log: Callable[[], IO[bytes]], facts: Facts | None
+    error: BuildkitError, open_log: Callable[[], IO[bytes]], record: Record
 ) -> tuple[BuildkitError, tuple[Cause, ...]]:
     """The error with what its log adds to it, and the causes found there."""
     if not is_projects_fault(error):
         return error, ()
+    from buildkit.report.explain import signatures  # late, so that a build with nothing to do stays quick
+    from buildkit.report.explain.causes import explain_log
+
     with open_log() as file:
-        found = explain_log(file, lambda: facts, own_log=True)
+        found = explain_log(file, lambda: record.facts, target=record.target)
     message = error.message
     if found.first_error and isinstance(error, BuildError) and not DIAGNOSTIC.search(message):
         message += f"\n{found.first_error}"
     if not found.causes or isinstance(error, Unportable):
-        return type(error)(error.id, message, error.fix or "The log has the compiler's whole output."), found.causes
-    root = found.causes[0]
-    return type(error)(root.id, f"{message}\n{root.message}", root.fix), found.causes
+        whole = "the compiler's whole output" if isinstance(error, BuildError) else "the traceback"
+        return type(error)(error.id, message, error.fix or f"The log has {whole}."), found.causes
+    naming = [cause for cause in found.causes if not signatures.table().entry(cause.id).only_explains]
+    root = (naming or found.causes)[0]
+    id, fix = (root.id, root.fix) if naming else (error.id, error.fix or root.fix)
+    return type(error)(id, f"{message}\n{root.message}", fix), found.causes

@@ -1,9 +1,6 @@
-"""Telling apart the causes that share a wording, by the numbers and names in the log or by this machine's facts."""
+"""Telling apart the causes that share a wording, by the numbers in the log or by this machine's facts."""
 
-import ctypes
-import re
 from collections.abc import Callable
-from contextlib import suppress
 
 from buildkit.base.text import dotted, numbers
 from buildkit.model.cuda_tables import cuda_release
@@ -15,8 +12,6 @@ GetFacts = Callable[[], Facts | None]  # called only when the log leaves a quest
 
 def refine(id: str, found: dict[str, str], logged_nvcc: str | None, get_facts: GetFacts) -> tuple[str, str]:
     """The cause's id, and a sentence of detail."""
-    if "symbol" in found:
-        return _missing_symbol(id, found["symbol"])
     if "arch" in found:
         return _unknown_architecture(found["arch"], logged_nvcc, get_facts)
     if "torch" in found:
@@ -60,27 +55,3 @@ def _unknown_architecture(arch: str, nvcc: str | None, get_facts: GetFacts) -> t
         toolkit = toolkits_by_fit(facts.toolkits, facts.torch)[0] if facts.torch else facts.toolkits[0]
         detail += f" This machine's nvcc {dotted(toolkit.version)} knows {' '.join(toolkit.archs)}."
     return "arch-dropped-by-nvcc" if dropped else "nvcc-too-old-for-gpu", detail
-
-
-def _missing_symbol(id: str, symbol: str) -> tuple[str, str]:
-    """Tell whether a missing symbol points to the other C++ ABI.
-
-    The new ABI's strings show in a symbol. The old ABI's do too, but alone they prove little.
-    """
-    stable = re.search(r"torchCheckFail|torchInternalAssertFail|3c105Error", symbol)
-    other_abi = "__cxx11" in symbol or "B5cxx11" in symbol or bool(stable and re.search(r"(RK|E)Ss", symbol))
-    return "cxx11-abi-mismatch" if other_abi else id, f"The missing symbol is {demangle(symbol)}."
-
-
-def demangle(symbol: str) -> str:
-    """A C++ symbol's readable name. With no C++ runtime to ask, it lacks its parameters."""
-    with suppress(OSError, AttributeError):
-        function = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
-        function.restype = ctypes.c_char_p
-        if name := function(symbol[:1000].encode(), None, None, ctypes.byref(ctypes.c_int())):
-            return str(name.decode())
-    rest, parts = re.sub(r"^_ZNK?", "", symbol), []
-    while length := re.match(r"[1-9]\d{0,3}", rest):
-        parts.append(rest[length.end() : length.end() + int(length[0])])
-        rest = rest[length.end() + int(length[0]) :]
-    return "::".join(parts) or symbol

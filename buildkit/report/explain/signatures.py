@@ -1,6 +1,7 @@
 """The table of known failures, and a search for its patterns that stays quick on a huge log."""
 
 import enum
+import heapq
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -41,6 +42,7 @@ class Signature:
     closing: tuple[str, ...] = ()
     cases: tuple[Case, ...] = ()
     fetches_toolkit: bool = False
+    only_explains: bool = False
 
     def weighted(self) -> Iterator[tuple[Case, Weight]]:
         """Yield each pattern with its weight."""
@@ -102,25 +104,25 @@ class Pattern:
         """The words of each anchor."""
         return [anchor.encode().translate(_WORDS).split() for anchor in self.anchors]
 
-    def first(self, text: str, vocabulary: bytes) -> tuple[int, re.Match[str]] | None:
-        """The earliest match in `text` and the place of its anchor. A match may run on over a few lines."""
+    def matches(self, text: str, vocabulary: bytes) -> Iterator[tuple[int, re.Match[str]]]:
+        """The matches in `text`, in order, with the places of their anchors. A match may run on over a few lines."""
         needs = zip(self.anchors, self.needs, strict=True)
         possible = [anchor for anchor, words in needs if all(word in vocabulary for word in words)]
-        found = [self._search_near(anchor, text) for anchor in possible]
-        return min(filter(None, found), key=lambda each: each[0], default=None)
+        yield from heapq.merge(*(self._search_near(anchor, text) for anchor in possible), key=lambda each: each[0])
 
-    def _search_near(self, anchor: str, text: str) -> tuple[int, re.Match[str]] | None:
-        at = text.find(anchor)
+    def _search_near(self, anchor: str, text: str) -> Iterator[tuple[int, re.Match[str]]]:
+        at, done = text.find(anchor), 0
         while at >= 0:
             start = max(text.rfind("\n", max(at - _LONGEST_CONTEXT, 0), at) + 1, at - _LONGEST_CONTEXT)
             # The line before too.
             start = max(text.rfind("\n", max(start - 300, 0), max(start - 1, 0)) + 1, start - 300)
             end = min(at + 8 * _LONGEST_CONTEXT, len(text))
             line_end = text.find("\n", end, end + _LONGEST_CONTEXT) + 1 or end + _LONGEST_CONTEXT
-            if match := self.regex.search(text, start, line_end):
-                return max(text.find(anchor, match.start(), match.end()), match.start()), match
+            for match in self.regex.finditer(text, max(start, done), line_end):
+                done = match.end()
+                if (place := text.find(anchor, match.start(), done)) >= 0:  # else it is another anchor's
+                    yield place, match
             at = text.find(anchor, max(end - _LONGEST_CONTEXT, at + 1))
-        return None
 
 
 def _longest_run(marked: str) -> str:
