@@ -14,16 +14,20 @@ from buildkit.model.options import Mode, Options
 from buildkit.model.porting import Port
 from buildkit.model.record import Record, Status
 from buildkit.report.doctor.examine import examine
+from buildkit.report.extensions.fit import State
 from buildkit.workflows import build as building
+from buildkit.workflows import removing, upkeep
 from buildkit.workflows.launching import launcher
 from buildkit.workflows.porting import PortPatch
 from buildkit.workflows.request import BuildRequest
+from buildkit.workflows.upkeep import InstalledExtension
 from buildkit.workflows.wanted import choose
 
 __all__ = [
     "BuildkitError",
     "Event",
     "Finding",
+    "InstalledExtension",
     "Mode",
     "Notice",
     "Options",
@@ -32,14 +36,18 @@ __all__ = [
     "Progress",
     "Record",
     "Stage",
+    "State",
     "Status",
     "build",
     "build_all",
     "doctor",
     "env",
+    "list_extensions",
     "plan",
     "plan_all",
     "port",
+    "rebuild",
+    "remove",
     "run",
 ]
 
@@ -89,10 +97,34 @@ def build_all(
     with _context(home, listener) as context:
         wanted = choose(_texts(targets), _texts(requirements), options or Options(), context)
         wanted.install_dependencies()
-        records: list[Record] = []
-        for each in wanted.requests:
-            records.append(building.build(each.following(records), wanted.context).record)
-        return records
+        return _build_each(wanted.requests, wanted.context)
+
+
+def list_extensions(python: Place | None = None, *, home: Place | None = None) -> list[InstalledExtension]:
+    """Each compiled torch extension of an environment, whoever has installed it, and whether it still fits."""
+    with _context(home) as context:
+        return [each.summary() for each in upkeep.inventory(_text(python), context).listed]
+
+
+def rebuild(
+    names: Sequence[str] = (),
+    options: Options | None = None,
+    *,
+    home: Place | None = None,
+    listener: Listener | None = None,
+) -> list[Record]:
+    """Build again what is stale or broken, of these or of all. One with no known source is a Notice to the listener."""
+    with _context(home, listener) as context:
+        mending = upkeep.mending(_texts(names), options or Options(), context)
+        for notice in mending.skipped:
+            context.journal.warn(notice)
+        return _build_each(mending.requests, context)
+
+
+def remove(names: Sequence[str], python: Place | None = None, *, home: Place | None = None) -> list[str]:
+    """Uninstall extensions. Returns them as NAME==VERSION."""
+    with _context(home) as context:
+        return list(removing.remove(_texts(names), _text(python), context).removed)
 
 
 def env(
@@ -125,7 +157,18 @@ def port(target: Place, options: Options | None = None, *, home: Place | None = 
 def doctor(python: Place | None = None, *, gpu_test: bool = False, home: Place | None = None) -> list[Finding]:
     """Check the GPU, driver, torch, toolkit, compiler and extensions of an environment."""
     with _context(home) as context:
-        return examine(os.fspath(python) if python else None, context, gpu_test=gpu_test)
+        return examine(_text(python), context, gpu_test=gpu_test)
+
+
+def _build_each(requests: Sequence[BuildRequest], context: Context) -> list[Record]:
+    records: list[Record] = []
+    for each in requests:
+        records.append(building.build(each.following(records), context).record)
+    return records
+
+
+def _text(given: Place | None) -> str | None:
+    return os.fspath(given) if given else None
 
 
 def _main(records: list[Record]) -> Record:

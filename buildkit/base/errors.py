@@ -110,7 +110,9 @@ def as_error(raised: BaseException) -> BuildkitError:
 
 
 def near_miss(word: str, known: Iterable[str]) -> str:
-    """The fix for a mistyped name: the closest known name, or else all of them."""
-    names = sorted(known)
-    close = difflib.get_close_matches(word.lower(), names, n=1)
-    return f"Did you mean '{close[0]}'?" if close else f"Known: {', '.join(names) or 'none'}."
+    """The fix for a wrong name: the known one that it is a slip of or the start of, or else all of them."""
+    names, typed = {name.lstrip("-"): name for name in sorted(known)}, word.lower().lstrip("-")
+    close = difflib.get_close_matches(typed, names, n=1, cutoff=0.75 if len(typed) <= 4 else 0.8)
+    started = [name for name in names if len(typed) > 2 and name.startswith(typed)]
+    close += started * (len(started) == 1)
+    return f"Did you mean '{names[close[0]]}'?" if close else f"Known: {', '.join(names.values()) or 'none'}."

@@ -42,7 +42,7 @@ def _switches(parser: Parser, **switches: str) -> None:
 
 
 def _python_flag(parser: Parser, default: str | None = None) -> None:
-    text = "the target interpreter or environment (default: the active one)"
+    text = "the target interpreter or environment (default: the active one, or else ./.venv)"
     parser.add_argument("--python", metavar="PATH", default=default, help=text)
 
 
@@ -84,7 +84,7 @@ def _what_flags(parser: Parser) -> None:
 
 
 def _build_flags(parser: Parser, *, installs: bool = True) -> None:
-    text = "a recipe's name or file, a folder, archive or git URL, or NAME==VERSION; pip's spellings work"
+    text = "a recipe's name or file, a folder, archive, wheel or git URL, or NAME==VERSION; pip's spellings work"
     parser.add_argument("targets", metavar="TARGET", nargs="+", help=text).required = not installs
     if installs:
         text = "take the targets from a requirements file or an environment.yml; repeatable"
@@ -131,6 +131,18 @@ def build_parser() -> Parser:
 
     _build_flags(add(commands, "build", "build:build", "build, verify and install extensions"))
     _build_flags(add(commands, "plan", "build:plan", "show what build would do, and why"))
+    text = "show the installed extensions, and whether each still fits this torch"
+    installed = add(commands, "list", "upkeep:listing", text)
+    _python_flag(installed)
+    _switches(installed, toml="print the buildkit.toml that asks for them")
+    rebuild = add(commands, "rebuild", "upkeep:rebuild", "build again what is stale or broken")
+    rebuild.add_argument("names", metavar="NAME", nargs="*", help="default: all")
+    rebuild.add_argument("--arch", metavar="LIST", help="in place of the architectures that each was built for")
+    _switches(rebuild, allow_minor_mismatch="as for build", no_deps="install no dependency")
+    _run_flags(rebuild)
+    uninstall = add(commands, "remove", "upkeep:remove", "uninstall extensions")
+    uninstall.add_argument("names", metavar="NAME", nargs="+")
+    _python_flag(uninstall)
     run = add(commands, "run", "running:run", "run a command that compiles as it goes, with the right toolchain")
     _toolchain_flags(run)
     run.add_argument("command", metavar="-- COMMAND", nargs=argparse.REMAINDER, help="such as: python train.py")

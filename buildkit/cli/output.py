@@ -9,6 +9,7 @@ import sys
 import time
 import traceback
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TextIO
 
 from buildkit.base.errors import BuildkitError, Interrupted, Notice, Refusal
@@ -33,6 +34,7 @@ class Output:
         self._live: Live | None = None
         self._lost: OSError | None = None  # why some of the results were not written
         self._stage, self._progress = "", ""
+        self._noticed: set[Notice] = set()
         self._started, self._said_at = time.monotonic(), 0.0
 
     def text(self, text: str) -> None:
@@ -70,9 +72,11 @@ class Output:
         self.document(data) if self.as_json else self.text(text)
 
     def table(self, rows: Sequence[Sequence[object]]) -> None:
-        """Print rows in aligned columns."""
-        for line in aligned(rows):
-            self.text(line)
+        """Print rows in aligned columns. On a terminal, the last one wraps within itself."""
+        stream = sys.stderr if self.as_json else sys.stdout
+        for row, line in zip(rows, aligned(rows), strict=True):
+            lead = line.removesuffix(str(row[-1]).rstrip())
+            self.text(self._laid_out(stream, line[len(lead) :], lead))
 
     def verdict(self, severity: str, message: str, *details: str, aside: bool = False) -> None:
         """Print a marked line, with the details indented below it. An `aside` goes to stderr."""
@@ -80,9 +84,29 @@ class Output:
             self.close()
         first, *rest = "\n".join(filter(None, (message, *details))).split("\n")
         stream = sys.stderr if aside or self.as_json else sys.stdout
-        self._write(stream, first if DIAGNOSTIC.match(first) else f"{_MARKS[severity]} {first}", _COLOURS[severity])
+        self._write(stream, self._laid_out(stream, first, f"{_MARKS[severity]} "), _COLOURS[severity])
         for line in rest:
-            self._write(stream, line if DIAGNOSTIC.match(line) else f"  {line}")
+            self._write(stream, self._laid_out(stream, line, "  "))
+
+    def notice(self, notice: Notice, *, aside: bool = False) -> None:
+        """Print a warning or a repair, unless this command has printed it already."""
+        if notice not in self._noticed:
+            self._noticed.add(notice)
+            self.verdict("warning", notice.message, notice.fix, aside=aside)
+
+    def _laid_out(self, stream: TextIO, line: str, lead: str) -> str:
+        """One line behind its mark or indent, wrapped if it is for a terminal."""
+        lead = "" if DIAGNOSTIC.match(line) else lead  # editors look for a compiler's file and line in the first column
+        if not (width := self._width(stream)):
+            return lead + line
+        from buildkit.cli.wrapping import wrapped
+
+        return "\n".join(wrapped(mask(inert(line)), width, lead))
+
+    def _width(self, stream: TextIO) -> int:
+        with suppress(OSError):
+            return os.get_terminal_size(stream.fileno()).columns
+        return 0
 
     def failure(self, error: BuildkitError, raised: BaseException | None = None) -> None:
         """Print the error that ends a command, and its JSON document."""
@@ -103,7 +127,7 @@ class Output:
         from buildkit.base.events import Stage, Waiting
 
         if isinstance(event, Notice):
-            self.verdict("warning", event.message, event.fix, aside=True)
+            self.notice(event, aside=True)
             return
         if isinstance(event, Stage):
             self._stage, self._progress = event.name, ""

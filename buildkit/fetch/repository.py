@@ -86,7 +86,8 @@ class Repository:
             chosen = [Project.read(self._top)]  # if anything is wrong with it, its own build says what
         if not chosen:
             raise self._nothing_to_build(found)
-        self._warn_of_unbuilt(chosen)
+        if chosen[0].compiles or not (root_alone and len(marked) > 1):  # else the others are left out on purpose
+            self._warn_of_unbuilt(chosen)
         chosen = self._distinct(chosen, root)
         return chosen if len(chosen) == 1 else [each.with_packages() for each in chosen]
 

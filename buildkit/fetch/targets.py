@@ -33,8 +33,13 @@ class Target:
 
     @property
     def release(self) -> str | None:
-        """The one version that it asks for, if it does."""
-        return found[1] if (found := re.fullmatch(r"===?([^,*]+)", self.versions)) else None
+        """The one version that it asks for, if it does. `pip freeze` gives it with the label of a stack."""
+        return found[1] if (found := re.fullmatch(r"===?([^,*]+?)([+.]torch\d.*)?", self.versions)) else None
+
+    @property
+    def is_wheel(self) -> bool:
+        path = urlsplit(self.place).path if is_url(self.place) else self.place
+        return path.lower().endswith(".whl") and not os.path.isdir(path)
 
     def __str__(self) -> str:
         """The shortest spelling of the source, which leaves out the extras."""

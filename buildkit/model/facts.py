@@ -143,6 +143,11 @@ class Compiler:
     def __str__(self) -> str:
         return f"{self.kind} {self.version}"
 
+    @property
+    def fetched_roots(self) -> tuple[Path, ...]:
+        """Its folder in the home, if buildkit has fetched it."""
+        return (self.cxx.parent.parent,) if self.origin == "provisioned" else ()
+
 
 @dataclass(frozen=True)
 class FailedTrial:

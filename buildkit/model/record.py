@@ -16,7 +16,7 @@ from buildkit.model.options import Options, flag_words
 from buildkit.model.plan import Plan
 from buildkit.model.porting import Port
 from buildkit.model.recipe import Recipe
-from buildkit.model.source import Kind, Origin
+from buildkit.model.source import Kind, Origin, short_name
 from buildkit.model.stored.migrations import newest_version
 from buildkit.model.variables import is_public
 
@@ -103,6 +103,7 @@ class Record:
     ports: tuple[Port, ...] = ()
     kept: Path | None = None  # the build folder, for --keep
     run_command: str | None = None  # of a compile that a program started under `buildkit run`
+    imports: tuple[str, ...] = ()  # by which its users reach it
 
     @property
     def name(self) -> str:
@@ -112,6 +113,16 @@ class Record:
     def prebuilt(self) -> Prebuilt | None:
         url = self.inputs.get(PREBUILT_URL)
         return Prebuilt(url, self.inputs.get(PREBUILT_SHA256)) if url else None
+
+    @property
+    def is_wheel_file(self) -> bool:
+        """Whether the user gave a wheel, so that nothing was built."""
+        return bool(self.source and short_name(self.source.location).lower().endswith(".whl"))
+
+    @property
+    def is_without_toolchain(self) -> bool:
+        """Whether a cached wheel stands in for a build that this machine could not make."""
+        return bool(self.plan and not (self.plan.compiler or self.plan.provision) and self.inputs.get("compiler"))
 
     def setup_flags(self) -> tuple[str, ...]:
         """The user's that setup.py was given."""
@@ -127,6 +138,8 @@ class Record:
             return mask(self.run_command)
         plan, source, options = self.plan, self.source, self.options
         words = ["buildkit", "build", self.target + f"[{','.join(options.extras)}]" * bool(options.extras)]
+        if self.is_wheel_file:
+            return mask(command_line(words + ["--no-deps"] * (not options.deps)))
         if options.source:
             words += flag_words("source", options.source)
         pinned = source and (source.commit or (source.ref if source.kind is Kind.SDIST else None))

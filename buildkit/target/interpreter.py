@@ -42,12 +42,12 @@ def target_environment(env: Environment) -> dict[str, str]:
 
 
 def find_interpreter(wanted: str | None, env: Environment) -> Path:
-    """The interpreter that --python names, or else the active one.
+    """The interpreter that --python names, or else the active one, the project's .venv, or the one on PATH.
 
     Links are not followed, because a venv's python is a link to another installation.
     """
     active = env.get("VIRTUAL_ENV") or env.get("CONDA_PREFIX")
-    name = wanted or active
+    name = wanted or active or project_environment()
     if not name:
         if found := process.which("python", env) or process.which("python3", env):
             return Path(found)
@@ -61,6 +61,13 @@ def find_interpreter(wanted: str | None, env: Environment) -> Path:
         return Path(found)
     fix = "Give --python the path of an interpreter or of an environment's folder."
     raise InputError("python-not-found", f"There is no Python at {name}.", fix)
+
+
+def project_environment() -> str | None:
+    """The .venv of the current folder, or of the project that this lies in."""
+    here = Path(os.path.abspath(""))
+    project = next((each for each in (here, *here.parents) if os.path.isfile(each / "pyproject.toml")), here)
+    return next((str(each / ".venv") for each in (here, project) if os.path.isfile(each / ".venv/pyvenv.cfg")), None)
 
 
 def probe_python(executable: Path, env: Environment) -> Python:

@@ -9,14 +9,53 @@ from buildkit.base import files, schema
 from buildkit.base.context import Context
 from buildkit.base.errors import Notice, SourceError
 from buildkit.base.secrets import mask
+from buildkit.model.facts import Facts
+from buildkit.model.options import Options
 from buildkit.model.recipe import Recipe
-from buildkit.model.stored.cache_entry import CACHE_ENTRY, CacheEntry, ReadVariables
-from buildkit.wheels.keys import key_of, legacy_key, read_values
+from buildkit.model.stored.cache_entry import CACHE_ENTRY, CacheEntry, ListedBuilds, ReadVariables
+from buildkit.wheels.keys import key_of, legacy_key, python_input, read_values, torch_input
 from buildkit.wheels.stores import FolderStore, Store, open_store
+
+_MOST_LISTED = 200
 
 
 class _Damaged(Exception):
     pass
+
+
+def shared_address(options: Options, context: Context) -> str | None:
+    """The team's cache, if this build may use it."""
+    shared = options.shared_cache or context.env.get("BUILDKIT_SHARED_CACHE")
+    is_remote = shared and "://" in shared and not shared.startswith("file:")
+    return None if not options.cache or (context.offline and is_remote) else shared
+
+
+def listed_inputs(name: str, facts: Facts, options: Options, context: Context) -> list[dict[str, str]]:
+    """The inputs of each compiled build of a project that either cache has for this torch and Python."""
+    assert facts.torch
+    listing, address = (
+        _listing(name, torch_input(facts.torch), python_input(facts.python)),
+        shared_address(options, context),
+    )
+    with context.home.scratch() as scratch:
+        found = _listed(FolderStore(context.home.cache / "wheels", shared=False), listing, scratch)
+        try:
+            shared = _listed(open_store(address, context), listing, scratch) if address else []
+        except (SourceError, OSError) as error:
+            context.journal.warn(
+                Notice("cache-unavailable", mask(f"The shared cache {address} was passed over: {error}"))
+            )
+            shared = []
+    return found + [each for each in shared if each not in found]
+
+
+def _listing(name: str, torch: str, python: str) -> str:
+    return f"fits-{files.digest(name, torch, python)}.json"
+
+
+def _listed(store: Store, listing: str, scratch: Path) -> list[dict[str, str]]:
+    known = schema.read_own(ListedBuilds, scratch / listing) if store.get(listing, scratch / listing) else None
+    return list(known.inputs) if known else []
 
 
 class WheelCache:
@@ -111,3 +150,8 @@ class WheelCache:
         for name, content in ((f"{self.key(reads.names)}.json", entry), ("reads.json", reads)):
             files.write(saved, schema.to_json(content))
             store.put(f"{self.base}/{name}", saved)
+        if self.inputs.get("compiler"):
+            listing = _listing(self._recipe.name, self.inputs["torch"], self.inputs["python"])
+            others = [each for each in _listed(store, listing, self._scratch) if each != self.inputs]
+            files.write(saved, schema.to_json(ListedBuilds((self.inputs, *others[:_MOST_LISTED]))))
+            store.put(listing, saved)

@@ -62,6 +62,12 @@ class Contents:
             sorted(wanted if wanted or any(map(binary.is_python_module, self.compiled.values())) else packages)
         )
 
+    def entries(self, project: str) -> tuple[str, ...]:
+        """What a user would import first: those packages, or else the compiled modules."""
+        return self.imports(project) or tuple(
+            name for name, path in self.compiled.items() if binary.is_python_module(path)
+        )
+
     def _root_of(self, name: str) -> str:
         """The outermost package around a module that is not a mere namespace."""
         outward = itertools.accumulate(name.split("."), "{}.{}".format)

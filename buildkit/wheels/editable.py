@@ -13,24 +13,29 @@ from buildkit.base import files
 from buildkit.base.errors import InstallError
 from buildkit.model.source import Source
 from buildkit.target.packages import Package
-from buildkit.wheels import binary, wheel
+from buildkit.wheels import binary, direct_url, wheel
 from buildkit.wheels.contents import Contents
 from buildkit.wheels.replacement import Replacement
 
 _FINDER = Path(__file__).with_name("editable_finder.py")
-_DIRECT_URL = "direct_url.json"  # of PEP 610, by which pip knows an editable install
-_WRITTEN = "buildkit-in-place.json"
+_WRITTEN = "buildkit-in-place.json"  # the files that are the build's, even those that the checkout had already
+_PUT = "buildkit-put.json"  # those of them that an install into this target has written
 
 
-def written_by(package: Package | None) -> dict[str, str]:
-    """The files that an editable install put into its checkout, with their hashes."""
-    return dict(re.findall(r'"([^"]+)": "(\w+)"', files.read_or_empty(package.info / _WRITTEN))) if package else {}
+def _hashes(package: Package | None, listing: str) -> dict[str, str]:
+    return dict(re.findall(r'"([^"]+)": "(\w+)"', files.read_or_empty(package.info / listing))) if package else {}
 
 
-def checkout_of(package: Package) -> str | None:
-    """The URL of the folder that an installed package is an editable install of."""
-    found = re.search(r'"url": *"([^"]*)"', text := files.read_or_empty(package.info / _DIRECT_URL))
-    return found[1] if found and re.search(r'"editable": *true', text) else None
+def written_files(package: Package) -> list[Path]:
+    """The files that an editable install has put into its checkout, and that are unchanged."""
+    homes, written = package.code_elsewhere().items(), _hashes(package, _PUT)
+    places = {
+        place / PurePosixPath(name).relative_to(top): digest
+        for name, digest in written.items()
+        for top, place in homes
+        if PurePosixPath(name).is_relative_to(top)
+    }
+    return [path for path, digest in places.items() if path.is_file() and files.sha256(path) == digest]
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,11 @@ class Editable:
     project: Path  # its folder in the checkout
     homes: dict[str, str]  # each package's folder, from the checkout's top, as the project's build saw it
     source: Source
-    written: dict[str, str]  # the hash of each file that the last install put into the checkout
+    last: Package | None  # the install that this one replaces
+
+    @cached_property
+    def _written(self) -> dict[str, str]:
+        return _hashes(self.last, _WRITTEN)
 
     @property
     def root(self) -> Path:
@@ -85,7 +94,7 @@ class Editable:
         place = self._places[name]
         if binary.is_compiled(place) or self._members[name].startswith(b"\x7fELF") or not self.source.is_users(place):
             return True
-        return place.is_file() and self.written.get(name) == files.sha256(place)
+        return place.is_file() and self._written.get(name) == files.sha256(place)
 
     def left_alone(self) -> list[Path]:
         """The user's own files of which the build made another text."""
@@ -93,7 +102,8 @@ class Editable:
 
     def is_installed_as(self, package: Package) -> bool:
         """Whether this package points at the checkout, and the checkout has all that the build made."""
-        return checkout_of(package) == self.project.as_uri() and not any(map(self._is_made, self._differing()))
+        is_here = direct_url.checkout_of(package) == self.project.as_uri()
+        return is_here and not any(map(self._is_made, self._differing()))
 
     def replacements(self, folder: Path) -> list[Replacement]:
         """What to put into the checkout, written out under `folder`."""
@@ -112,9 +122,12 @@ class Editable:
             for member in (each for each in old.infolist() if each.filename not in self._places):
                 new.writestr(member, old.read(member))
             described = {"url": self.project.as_uri(), "dir_info": {"editable": True}}
-            new.writestr(f"{wheel.info_folder(old)}/{_DIRECT_URL}", json.dumps(described))
+            new.writestr(f"{wheel.info_folder(old)}/{direct_url.NAME}", json.dumps(described))
             made = {name: sha256(self._members[name]).hexdigest() for name in filter(self._is_made, self._places)}
             new.writestr(f"{wheel.info_folder(old)}/{_WRITTEN}", json.dumps(made, ensure_ascii=False))
+            earlier, differing = _hashes(self.last, _PUT), self._differing()
+            put = {name: digest for name, digest in made.items() if name in differing or earlier.get(name) == digest}
+            new.writestr(f"{wheel.info_folder(old)}/{_PUT}", json.dumps(put, ensure_ascii=False))
             for name, text in self._pointers().items():
                 new.writestr(name, text)
         return folder / self.built.name

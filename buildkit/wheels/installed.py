@@ -2,6 +2,7 @@
 
 import os
 import zipfile
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from buildkit.model.options import Mode
 from buildkit.model.plan import Plan
 from buildkit.model.spec import BuildSpec
 from buildkit.model.stored.provenance import PROVENANCE, PROVENANCE_NAME, Provenance
+from buildkit.model.stored.receipt import RECEIPT_NAME
 from buildkit.target import packages
 from buildkit.target.packages import Package
 from buildkit.wheels import binary
@@ -45,21 +47,43 @@ def provenance_of(package: Package) -> Provenance | None:
     return PROVENANCE.read_or_none(package.info / PROVENANCE_NAME)
 
 
+def is_ours(package: Package) -> bool:
+    """Whether buildkit has built it, or installed it at the user's word."""
+    return any((package.info / name).is_file() for name in (PROVENANCE_NAME, RECEIPT_NAME))
+
+
+def mode_of(modules: Collection[Path]) -> Mode:
+    """What kind of build has these compiled files."""
+    return Mode.FULL if any(map(binary.gpu_code, modules)) else Mode.CPP if modules else Mode.PYTHON
+
+
+def annotate(package: Package, notes: dict[str, bytes]) -> None:
+    """Bring the installer's own files in a dist-info up to date. RECORD may list a file without its hash."""
+    names = [f"{package.info.name}/{name}" for name in notes]
+    rows = [row for row in files.read_or_empty(package.info / "RECORD").splitlines() if row.split(",")[0] not in names]
+    files.write(package.info / "RECORD", "".join(f"{row}\n" for row in (*rows, *(f"{name},," for name in names))))
+    for name, text in notes.items():
+        files.write(package.info / name, text)
+
+
 def intact(distribution: str, spec: BuildSpec) -> tuple[Package, Provenance] | None:
-    """The installed project, if buildkit built it, its files are unchanged and its dependencies are there."""
+    """The installed project, if buildkit built it and it is whole."""
+    package = packages.installed(spec.facts.python).get(canonicalize_name(distribution))
+    provenance = provenance_of(package) if package else None
+    return (package, provenance) if package and provenance and is_whole(package, spec) else None
+
+
+def is_whole(package: Package, spec: BuildSpec) -> bool:
+    """Whether its files are unchanged, and its dependencies are there."""
     plan, python, options = spec.plan, spec.facts.python, spec.options
-    present = packages.installed(python)
-    package = present.get(canonicalize_name(distribution))
-    if not package or not (provenance := provenance_of(package)):
-        return None
     rows = packages.record_rows(files.read_or_empty(package.info / "RECORD").splitlines())
     if not all(_is_unchanged(package.info.parent, row) for row in rows):
-        return None
+        return False
     wanted = packages.with_extras(package.metadata, options.extras, python) + packages.applicable(
         list(plan.requires), python
     )
-    has_dependencies = all(canonicalize_name(each.name) in {*present, "torch"} for each in wanted)
-    return (package, provenance) if has_dependencies or not options.deps else None
+    present = {*packages.installed(python), "torch"}
+    return not options.deps or all(canonicalize_name(each.name) in present for each in wanted)
 
 
 def _is_unchanged(site: Path, row: tuple[str, str, str]) -> bool:

@@ -13,6 +13,7 @@ from buildkit.base.process import Environment
 from buildkit.base.secrets import MASK, mask
 from buildkit.base.text import dotted
 from buildkit.compile.environment import inherited
+from buildkit.model.facts import Python, Torch
 from buildkit.model.options import Mode
 from buildkit.model.recipe import Location, Recipe
 from buildkit.model.source import Origin, Source
@@ -24,6 +25,8 @@ from buildkit.target.hardware import cpu_identity
 
 # The oldest release whose wheels are still served. Raising it leaves the wheels in every cache and bundle unused.
 WHEELS_SINCE = "0.1.0"
+_OF_THE_TOOLCHAIN = ("toolkit", "compiler", "architectures", "ports", "glibc", "libstdc++", "python flags")
+_FIND_TOOLS = ("CC", "CXX", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "CUDNN_HOME", "CUDNN_PATH")
 _READ_BY_SETUPTOOLS = {"CC", "CXX", "AR", "ARFLAGS", "CPP", "SETUPTOOLS_EXT_SUFFIX", "_PYTHON_HOST_PLATFORM"}
 
 
@@ -36,11 +39,11 @@ def build_inputs(spec: BuildSpec, origin: Origin | None, env: Environment) -> di
         "mode": str(plan.mode),
         "source": origin.identity if origin else "",
         **({"subdirectory": origin.subdirectory} if origin and origin.subdirectory else {}),
-        "torch": " ".join(filter(None, [torch.release, torch.variant, torch.git])),
+        "torch": torch_input(torch),
         "toolkit": plan.toolkit.version if plan.toolkit else "",
         "architectures": ";".join(plan.archs),
         "abi": {True: "cxx11", False: "pre-cxx11", None: ""}[torch.cxx11_abi],
-        "python": f"{python.implementation} {dotted(python.version)} {python.abi} {python.platform}",
+        "python": python_input(python),
         "compiler": str(plan.compiler or ""),
         "features": " ".join(plan.features),
         "flags": " ".join([*plan.flags, *(f"{name}={value}" for name, value in sorted(plan.env.items()))]),
@@ -55,6 +58,21 @@ def build_inputs(spec: BuildSpec, origin: Origin | None, env: Environment) -> di
     }
     with_arguments = [name for name in ("CC", "CXX") if compiled and read_variable(name, env).arguments]
     return inputs | {f"${name}": mask(env[name]) for name in (*COMPILER_VARIABLES, *with_arguments) if name in env}
+
+
+def torch_input(torch: Torch) -> str:
+    """One build of torch, as a key names it."""
+    return " ".join(filter(None, [torch.release, torch.variant, torch.git]))
+
+
+def python_input(python: Python) -> str:
+    return f"{python.implementation} {dotted(python.version)} {python.abi} {python.platform}"
+
+
+def without_toolchain(inputs: dict[str, str], env: Environment) -> dict[str, str]:
+    """The parts of a key that a machine with no compiler can know, and that loading the wheel does not check."""
+    unset = {f"${name}" for name in _FIND_TOOLS if name not in env}
+    return {name: value for name, value in inputs.items() if name not in {*_OF_THE_TOOLCHAIN, *unset}}
 
 
 def _decisive(recipe: Recipe) -> Recipe:

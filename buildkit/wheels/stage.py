@@ -40,14 +40,23 @@ class StagedWheels:
 
 
 def stage(
-    wheel: Path, dependencies: Sequence[Path], python: Python, root: Path, *, force: bool = False
+    wheel: Path,
+    dependencies: Sequence[Path],
+    python: Python,
+    root: Path,
+    *,
+    force: bool = False,
+    notes: dict[str, bytes] | None = None,
 ) -> StagedWheels:
-    """Unpack a wheel and its dependencies under `root`. Only with `force` may one overwrite a file of another's."""
+    """Unpack a wheel, with `notes` for its dist-info, and its dependencies under `root`.
+
+    Only with `force` may one overwrite a file of another's.
+    """
     files.remove(root)
     owners: dict[Path, str] = {}
     for each in (*dependencies, wheel):
         apart = root.with_name("unpacked")
-        _unpack(each, python, apart)
+        _unpack(each, python, apart, notes if notes and each == wheel else {})
         for source in _files_in(apart):
             path = root / source.relative_to(apart)
             if each == wheel and path in owners and not force and not filecmp.cmp(source, path, shallow=False):
@@ -66,7 +75,7 @@ def _files_in(root: Path) -> list[Path]:
     return sorted(path for path in root.rglob("*") if path.is_file() and path.parent.name != "__pycache__")
 
 
-def _unpack(wheel: Path, python: Python, root: Path) -> None:
+def _unpack(wheel: Path, python: Python, root: Path, notes: dict[str, bytes]) -> None:
     import installer
     from installer.destinations import SchemeDictionaryDestination
     from installer.exceptions import InstallerError
@@ -83,6 +92,6 @@ def _unpack(wheel: Path, python: Python, root: Path) -> None:
     try:
         with WheelFile.open(wheel) as source, warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            installer.install(source, destination, {"INSTALLER": b"buildkit\n"})
+            installer.install(source, destination, {"INSTALLER": b"buildkit\n", **notes})
     except (InstallerError, zipfile.BadZipFile, ValueError, KeyError) as error:
         raise InstallError("wheel-invalid", f"{wheel.name} is not a sound wheel: {error}", "Try --no-cache.") from None

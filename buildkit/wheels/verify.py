@@ -78,4 +78,4 @@ def _fix(error: str) -> str:
         return "Its entry point must carry the extension's name: write PYBIND11_MODULE(TORCH_EXTENSION_NAME, m)."
     if absent := re.search(r"No module named '(\w+)", error):
         return f"If {absent[1]} is a dependency that the project does not declare, install it and build again."
-    return "The log has the traceback."
+    return ""

@@ -4,8 +4,10 @@ import base64
 import csv
 import hashlib
 import io
+import lzma
 import re
 import zipfile
+import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from email.message import Message
@@ -19,6 +21,8 @@ from buildkit.base import files, schema
 from buildkit.base.errors import InstallError
 from buildkit.model.plan import Plan
 from buildkit.model.stored.provenance import PROVENANCE_NAME, Provenance
+
+DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError, RuntimeError)  # the last: a password
 
 
 def info_folder(wheel: zipfile.ZipFile) -> str:

@@ -12,6 +12,7 @@ from buildkit.base.events import Journal
 from buildkit.base.text import command_line
 from buildkit.fetch.pip import Pip
 from buildkit.fetch.recipes import resolve
+from buildkit.fetch.targets import parse_target
 from buildkit.model.plan import Plan
 from buildkit.model.record import PREBUILT_URL, Record, Status, blank
 from buildkit.model.source import Source
@@ -23,11 +24,12 @@ from buildkit.target import packages
 from buildkit.wheels import installed, pruning
 from buildkit.wheels.keys import build_inputs
 from buildkit.wheels.wheel import project_name
-from buildkit.workflows import deciding, in_place, porting
+from buildkit.workflows import deciding, in_place, porting, without_toolchain
 from buildkit.workflows.compiling import SourceBuild
+from buildkit.workflows.installing import BAD_WHEEL
 from buildkit.workflows.prebuilt import PrebuiltWheel
 from buildkit.workflows.request import BuildRequest
-from buildkit.workflows.wheel_steps import BAD_WHEEL, WheelSteps
+from buildkit.workflows.wheel_steps import WheelSteps
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,16 @@ def plan(request: BuildRequest, context: Context, *, with_source: bool = False) 
     recorder = Recorder(blank(request.target, request.options), Journal(context.journal.emit))
     context = replace(context, journal=recorder.journal, offline=request.options.offline)
     try:
+        if parse_target(request.target).is_wheel:
+            from buildkit.workflows import wheel_file
+
+            wheel_file.check(request, context, recorder)
+            return recorder.record
         probed = deciding.probe(request, context, recorder)
         if (offer := _offer(request, probed, context)) and _would_take(offer, recorder):
+            return recorder.record
+        if cached := next(without_toolchain.candidates(request, probed, context), None):
+            recorder.fetched(cached.spec, cached.source.origin, cached.inputs)
             return recorder.record
         spec, source = deciding.decide_compile(request, probed, context, recorder, must_fetch=with_source)
         spec = deciding.settle(request.target, spec, context, recorder, fetch=False)
@@ -84,31 +94,73 @@ def has_prebuilt(request: BuildRequest, context: Context) -> bool:
     return bool(offer and found and found[1].inputs.items() >= offer.inputs.items())
 
 
+def has_cached(request: BuildRequest, context: Context) -> bool:
+    """Whether this machine cannot compile it, and the target holds a wheel that another has built for this request."""
+    probed = deciding.probe(request, context, Recorder(blank("", request.options), context.journal))
+    return without_toolchain.is_installed(request, probed, replace(context, offline=request.options.offline))
+
+
 def port(request: BuildRequest, context: Context) -> porting.PortPatch:
     """What a build would change in the source, as a patch."""
     quiet, options = replace(context, journal=Journal()), replace(request.options, install=False, port=True)
     wanted = source_build(replace(request, options=options), quiet)
     for notice in (each for each in quiet.journal.warnings if each not in wanted.spec.plan.warnings):
         context.journal.warn(notice)  # about the source. The plan's are about compiling
-    _announce_fallback(wanted.spec.plan, context.journal)
+    for reason in wanted.spec.plan.reasons:
+        message = f"{wanted.spec.plan.name} will be built {wanted.spec.plan.mode.label}: {reason.message}"
+        context.journal.emit(Notice(reason.id, message))
     return porting.patch_of(wanted.spec, wanted.source, context)
 
 
 def build(request: BuildRequest, context: Context) -> BuildResult:
     """Build, verify and install one target, and leave its record however that ends."""
     options, home = request.options, context.home
-    with recording(request.target, options, context) as recorder:
-        context = replace(context, journal=recorder.journal, offline=options.offline)
-        probed = deciding.probe(request, context, recorder)
-        offer = _offer(request, probed, context)
-        if not (entry := offer and _take(offer, request, recorder)):
-            entry = _compile(request, probed, context, recorder)
-            if offer:
-                offer.note_compiled(recorder.record)
+    with recording(request.target, options, context, request.label) as recorder:
+        env = {**dict(request.variables), **context.env}
+        context = replace(context, env=env, journal=recorder.journal, offline=options.offline)
+        evidence = _install_wheel_of(request, context, recorder)
         _copy_out(options.out, recorder)
     if not recorder.record.cached:
         pruning.prune(home, pruning.cap(context.env), spare=context.journal.used)
-    return BuildResult(recorder.record, frozenset(context.journal.used), entry.evidence)
+    return BuildResult(recorder.record, frozenset(context.journal.used), evidence)
+
+
+def _install_wheel_of(request: BuildRequest, context: Context, recorder: Recorder) -> Evidence | None:
+    """The user's file, else the maintainers' wheel, else another machine's if this one cannot compile, else our own."""
+    if parse_target(request.target).is_wheel:
+        from buildkit.workflows import wheel_file  # late, so that a build with nothing to do stays quick
+
+        wheel_file.install(request, context, recorder)
+        return None
+    probed = deciding.probe(request, context, recorder)
+    offer = _offer(request, probed, context)
+    entry = (offer and _take(offer, request, recorder)) or _take_cached(request, probed, context, recorder)
+    if not entry:
+        entry = _compile(request, probed, context, recorder)
+        if offer:
+            offer.note_compiled(recorder.record)
+    return entry.evidence
+
+
+def _take_cached(
+    request: BuildRequest, probed: deciding.Probed, context: Context, recorder: Recorder
+) -> CacheEntry | None:
+    for cached in without_toolchain.candidates(request, probed, context):
+        _require_needed_extensions(cached.spec, request)
+        in_place.check(request.target, cached)
+        recorder.fetched(cached.spec, cached.source.origin, cached.inputs)
+        try:
+            with context.home.scratch() as scratch:
+                entry = WheelSteps(cached, scratch, recorder).run()
+        except (SourceError, InstallError) as error:
+            if error.id not in ("cache-unavailable", *BAD_WHEEL):
+                raise
+            context.journal.note(f"a cached wheel is passed over: {error.message}")
+            recorder.declined()
+        else:
+            context.journal.warn(cached.notice())
+            return entry
+    return None
 
 
 def _compile(request: BuildRequest, probed: deciding.Probed, context: Context, recorder: Recorder) -> CacheEntry:
@@ -156,10 +208,10 @@ def _take(offer: PrebuiltWheel, request: BuildRequest, recorder: Recorder) -> Ca
 
 
 def _announce_fallback(plan: Plan, journal: Journal) -> None:
+    """Briefly, since the outcome gives the reason and the cure."""
     for reason in plan.reasons:
-        notice = Notice(reason.id, f"{plan.name} will be built {plan.mode.label}: {reason.message}")
-        journal.note(notice.message)
-        journal.emit(notice)
+        journal.note(f"{plan.name} will be built {plan.mode.label}: {reason.message}")
+        journal.emit(Notice(reason.id, f"{plan.name} will be built {plan.mode.label} ({reason.id})."))
 
 
 def _require_needed_extensions(spec: BuildSpec, request: BuildRequest) -> None:

@@ -65,7 +65,8 @@ def create(requests: Sequence[BuildRequest], path: Path, context: Context, *, bu
 def _gather(request: BuildRequest, context: Context, records: list[Record], *, build: bool) -> BundledBuild:
     """Fetch what the other machine will need, which has this torch and perhaps no more. A build adds to `records`."""
     options = replace(request.options, install=False, out=None, provision=True, from_source=True)
-    request, context = replace(request, options=options), replace(context, offline=options.offline)
+    request = replace(request, options=options, needs_toolchain=True)
+    context = replace(context, offline=options.offline)
     home, journal = context.home, context.journal
     for _ in range(2):  # which features can be built shows only when the toolkit is there
         planned = building.plan(request, context, with_source=True)
@@ -129,8 +130,8 @@ def _gather_toolchain(spec: BuildSpec, pip: Pip) -> None:
             journal.use(*provision(Provision(cuda=nearest or cuda), spec.facts, pip))
         except Refusal as error:
             journal.warn(Notice("toolkit-unavailable", f"{error.message} The other machine needs its own CUDA {cuda}."))
-    if plan.compiler and plan.compiler.origin == "provisioned":
-        journal.use(plan.compiler.cxx.parent.parent)
+    if plan.compiler:
+        journal.use(*plan.compiler.fetched_roots)
 
 
 def _source_of(request: BuildRequest, spec: BuildSpec, context: Context) -> Source:

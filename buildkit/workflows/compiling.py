@@ -1,5 +1,6 @@
 """Making a wheel from source, and deciding whether a cached one is still what that would make."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,10 @@ from buildkit.wheels.cache import WheelCache
 
 if TYPE_CHECKING:  # imported late, so that a build with nothing to do stays quick
     from buildkit.compile.build import BackendResult
+
+_OF_THE_STACK = re.compile(
+    r"\{(torch|python|cuda|toolkit|compilers|cc|cxx)\}|\{site\}/nvidia/|/usr/(?!local/)|/lib|/bin/"
+)
 
 
 @dataclass(frozen=True)
@@ -70,9 +75,16 @@ class SourceBuild:
     def _evidence(self, built: "BackendResult", requires: tuple[str, ...]) -> Evidence:
         reads = tuple(sorted(built.reads))
         machine = keys.machine_digest(reads, self.spec, self.source, self.context)
-        return Evidence(
-            built.outside, built.issued, built.unseen, reads, machine, requires, built.ignored_inputs, built.homes
-        )
+        seen = (built.outside, built.issued, built.unseen, reads, machine, requires, built.ignored_inputs, built.homes)
+        return self._with_foreign(Evidence(*seen))
+
+    def _with_foreign(self, evidence: Evidence) -> Evidence:
+        """With the hashes that a machine with no toolchain compares. Call it only while the outside is as it says."""
+        if not evidence.outside or evidence.foreign is not None:
+            return evidence
+        places, fingerprints = Places.of(self.spec, self.context.home, self.source.ignored), Fingerprints()
+        names = (name for name in evidence.outside.files if not _OF_THE_STACK.match(name))
+        return replace(evidence, foreign={name: fingerprints.of(places.locate(name)) for name in names})
 
     def confirm(self, entry: CacheEntry) -> CacheEntry | str:
         """The entry, with its evidence brought up to date, if building now is shown to give its wheel. Else why not."""
@@ -81,6 +93,7 @@ class SourceBuild:
             return "not all that it was built from is known"
         if not self._outside_is_same(evidence):
             return "a header, library or compiler outside the source has changed, or an ignored file that it reads"
+        entry = replace(entry, evidence=(evidence := self._with_foreign(evidence)))
         machine = keys.machine_digest(evidence.reads, self.spec, self.source, self.context)
         if machine == evidence.machine and not evidence.unseen and not self.spec.options.force:
             return entry

@@ -6,12 +6,14 @@ from pathlib import Path
 
 from buildkit.base import files
 from buildkit.base.context import Context
-from buildkit.base.errors import BuildkitError, Notice
+from buildkit.base.errors import BuildkitError, InputError, Notice
 from buildkit.fetch.recipes import catalogue, resolve
 from buildkit.fetch.recipes.marks import source_facts
 from buildkit.fetch.recipes.projects import only_project
 from buildkit.fetch.recipes.release import for_release
+from buildkit.fetch.targets import parse_target
 from buildkit.model.facts import Facts
+from buildkit.model.options import Options
 from buildkit.model.recipe import Recipe
 from buildkit.model.source import Kind, Source, SourceFacts
 from buildkit.model.spec import BuildSpec
@@ -38,19 +40,29 @@ class Probed:
     source: Source | None
 
 
-def probe(request: BuildRequest, context: Context, recorder: Recorder) -> Probed:
-    """Find the recipe, and survey the target."""
-    options, journal, source = request.options, context.journal, None
+def survey(options: Options, context: Context, recorder: Recorder) -> Facts:
+    """Probe the target and its machine."""
     pruning.cap(context.env)  # a mistyped cap is better refused before the build than after it
     if options.out:
         files.require_writable(Path(options.out).expanduser())
-    recipe = request.recipe or resolve.named_recipe(request.target, context.env)
-    recorder.chose(recipe)
-    with journal.stage("probe"):
+    with context.journal.stage("probe"):
         python = probe_python(find_interpreter(options.python, context.env), context.env)
         swap.recover(python.site, context)
         facts = survey_of(python, context, options.cuda_home)
         recorder.probed(facts)
+    return facts
+
+
+def probe(request: BuildRequest, context: Context, recorder: Recorder) -> Probed:
+    """Find the recipe, and survey the target."""
+    options, journal, source = request.options, context.journal, None
+    if parse_target(request.target).is_wheel:
+        raise InputError(
+            "bad-arguments", "This command needs a source, and a wheel is built already.", "Give its source."
+        )
+    recipe = request.recipe or resolve.named_recipe(request.target, context.env)
+    recorder.chose(recipe)
+    facts = survey(options, context, recorder)
     if not recipe:
         with journal.stage("source"):
             recipe, source = (

@@ -11,7 +11,7 @@ from buildkit.model.stored.cache_entry import CacheEntry
 from buildkit.target import packages
 from buildkit.target.packages import Package
 from buildkit.wheels import verify
-from buildkit.wheels.editable import Editable, written_by
+from buildkit.wheels.editable import Editable
 from buildkit.wheels.loader import loader
 from buildkit.wheels.replacement import Replacement
 from buildkit.wheels.stage import StagedWheels, stage
@@ -54,17 +54,19 @@ class InPlace:
     def of(cls, wheel: Path, entry: CacheEntry, build: SourceBuild, target: str, scratch: Path) -> "InPlace":
         source, homes = build.source, entry.evidence.homes if entry.evidence else None
         assert source.folder
-        written = written_by(packages.installed(build.spec.facts.python).get(project_name(wheel)))
-        editable = Editable(wheel, source.project_in(source.folder), homes or {}, source, written)
+        last = packages.installed(build.spec.facts.python).get(project_name(wheel))
+        editable = Editable(wheel, source.project_in(source.folder), homes or {}, source, last)
         return cls(editable, build, target, scratch)
 
     def is_current(self, package: Package) -> bool:
         return self.editable.is_installed_as(package)
 
-    def stage(self, dependencies: Sequence[Path]) -> StagedWheels:
+    def stage(self, dependencies: Sequence[Path], notes: dict[str, bytes]) -> StagedWheels:
         """What goes into the target, in place of the ordinary wheel."""
         spec, pointer = self.build.spec, self.editable.pointer_wheel(self.scratch / "pointer")
-        return stage(pointer, dependencies, spec.facts.python, self.scratch / "stage", force=spec.options.force)
+        return stage(
+            pointer, dependencies, spec.facts.python, self.scratch / "stage", force=spec.options.force, notes=notes
+        )
 
     def replacements(self) -> list[Replacement]:
         """What goes into the checkout."""

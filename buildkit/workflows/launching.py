@@ -48,7 +48,7 @@ def launcher(options: Options, context: Context, command: Sequence[str] = ()) ->
     """The last one, if it was for these flags and variables since this machine started, with its files untouched."""
     for_pip = not {"pip", "pip3"}.isdisjoint(Path(each).name for each in command[:3])
     variables = {name: value for name, value in context.env.items() if name not in _OF_THE_SHELL}
-    asked = asdict(options), for_pip, variables, os.getcwd(), context.home.salt()
+    asked = asdict(options), for_pip, variables, os.getcwd(), os.path.exists(".venv"), context.home.salt()
     entry = context.home.cache / "facts" / f"run-{files.digest(__version__, __file__, owners.machine(), asked)}.json"
     if not (found := _if_current(entry)):
         from buildkit.workflows import running

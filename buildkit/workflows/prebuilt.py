@@ -1,8 +1,6 @@
 """Taking the maintainers' wheel in place of a build. Any miss or fault is only a reason to compile."""
 
-import lzma
 import zipfile
-import zlib
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -28,8 +26,6 @@ from buildkit.plan.prebuilt import decide_prebuilt, uncovered
 from buildkit.report.records.recorder import Recorder
 from buildkit.wheels import binary, keys, wheel
 from buildkit.wheels.cache import WheelCache
-
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError, RuntimeError)  # the last: a password
 
 
 @dataclass(frozen=True)
@@ -86,7 +82,7 @@ class PrebuiltWheel:
                 made, provenance = wheel.finish(
                     raw, scratch / "finished", self.spec.plan, provenance, relaxed, quickly=True
                 )
-            except _DAMAGE as error:
+            except wheel.DAMAGE as error:
                 raise SourceError("wheel-invalid", f"{raw.name} is not a sound wheel: {error}.") from None
             entry = CacheEntry(CACHE_ENTRY.version, made.name, files.sha256(made), provenance)
             cache.keep(made, entry)

@@ -26,8 +26,8 @@ def settled(target: str, spec: BuildSpec, context: Context, *, fetch: bool = Tru
         spec = replace(spec, facts=facts, plan=decide(target, spec.recipe, facts, spec.options, spec.source_facts))
     if toolkit and toolkit.origin == "provisioned":
         context.journal.use(toolkit.home)
-    if compiler and compiler.origin == "provisioned":
-        context.journal.use(compiler.cxx.parent.parent)
+    if compiler:
+        context.journal.use(*compiler.fetched_roots)
     return spec
 
 

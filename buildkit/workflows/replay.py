@@ -39,9 +39,9 @@ def replay(old: Record, here: Options, context: Context) -> ReplayResult:
     if old.run_command:
         fix = f"Start that program again:  {old.repeat_command()}"
         raise InputError("record-incomplete", f"{old.id} was compiled by a running program, and has no wheel.", fix)
-    if not (old.recipe and old.plan and (old.source or old.prebuilt)):
+    if old.is_wheel_file or not (old.recipe and old.plan and (old.source or old.prebuilt)):
         fix = f"Run its command:  {old.repeat_command()}"
-        raise InputError("record-incomplete", f"{old.id} ended before it had a source.", fix)
+        raise InputError("record-incomplete", f"{old.id} never had a source to build.", fix)
     catalogue.check(old.recipe, old.record)
     # The recorded variables that change the result are part of the build, like its flags.
     variables = {name: value for name, value in old.user_variables().items() if MASK not in value}
@@ -59,7 +59,7 @@ def replay(old: Record, here: Options, context: Context) -> ReplayResult:
         arch=";".join(old.plan.archs) or None,
         allow_minor_mismatch=old.options.allow_minor_mismatch,
         accel=old.options.accel,
-        port=bool(old.ports),
+        port=bool(old.ports) or "ports" in old.inputs,
         debug_info=old.options.debug_info,
         deps=old.options.deps,
         extras=old.options.extras,

@@ -9,14 +9,16 @@ from buildkit.base.errors import InputError
 from buildkit.base.process import Environment
 from buildkit.fetch.recipes import catalogue, resolve
 from buildkit.fetch.targets import parse_target
-from buildkit.model.options import Mode, Options
+from buildkit.model.options import Options
 from buildkit.model.source import is_url
-from buildkit.model.stored.manifest import MANIFEST
+from buildkit.model.stored.manifest import MANIFEST, Extension
 from buildkit.report.records.compare import between
 from buildkit.wheels import installed
 from buildkit.wheels.cache import WheelCache
+from buildkit.wheels.direct_url import checkout_of
 from buildkit.wheels.keys import build_inputs, read_values
 from buildkit.workflows import build as building
+from buildkit.workflows import wheel_file
 from buildkit.workflows.request import BuildRequest
 
 NAME = "buildkit.toml"
@@ -41,29 +43,26 @@ def requests(path: Path, given: Options, env: Environment) -> list[BuildRequest]
     def located(text: str | None) -> str | None:
         if not text or is_url(parse_target(text).place):
             return text
-        before, _, rest = text.rpartition(place := parse_target(text).place)  # as in: name @ place[extra]
-        return before + str(path.absolute().parent / Path(place.replace("\\", "/")).expanduser()) + rest
+        head, mark, subdirectory = text.partition("#subdirectory=")
+        before, _, rest = head.rpartition(place := parse_target(head).place)  # as in: name @ place[extra]
+        folder = path.absolute().parent / Path(place.replace("\\", "/")).expanduser()
+        return f"{before}{folder}{rest}{mark}{subdirectory}"
 
     found: dict[str, BuildRequest] = {}
     for at, each in enumerate(manifest.extensions):
         if not each.name.strip():
             raise schema.Reader(path, "manifest").error(f"extensions[{at}].name", "is empty")
         is_path = catalogue.find(each.name, env) is None and (path.parent / each.name).exists()
-        is_path = is_path or any(mark in each.name for mark in "/\\") or each.name.lower().endswith(".toml")
+        is_path = is_path or any(mark in each.name for mark in "/\\") or each.name.lower().endswith((".toml", ".whl"))
+        is_path = is_path or parse_target(each.name).place == "."
         target = (located(each.name) if is_path else None) or each.name
         if target in found:
             raise schema.Reader(path, "manifest").error(f"extensions[{at}].name", f"repeats '{each.name}'", "Keep one.")
-        mode = each.mode or manifest.mode
+        each = replace(
+            each, source=located(each.source), arch=each.arch or manifest.arch, mode=each.mode or manifest.mode
+        )
         options = replace(
-            given,
-            source=located(each.source),
-            ref=each.ref,
-            features=each.features,
-            setup_flags=each.setup_flags,
-            from_source=each.from_source,
-            arch=each.arch or manifest.arch,
-            mode=None if mode == "auto" else Mode(mode),
-            allow_minor_mismatch=each.allow_minor_mismatch,
+            options_of(each, given),
             provision=given.provision or manifest.provision,
             shared_cache=given.shared_cache or located(manifest.shared_cache),
         )
@@ -71,16 +70,25 @@ def requests(path: Path, given: Options, env: Environment) -> list[BuildRequest]
     return [found[target] for target in resolve.in_dependency_order(list(found), env)]
 
 
+def options_of(entry: Extension, given: Options) -> Options:
+    """The options that an entry asks for. Its keys have their names."""
+    return replace(given, **{name: value for name, value in vars(entry).items() if name != "name"})
+
+
 def out_of_date(request: BuildRequest, context: Context) -> str | None:
     """Why the target is not in the requested state. It compiles, fetches and installs no toolchain."""
     request = replace(request, options=replace(request.options, install=False))
-    if building.has_prebuilt(request, context):
+    if parse_target(request.target).is_wheel:
+        return None if wheel_file.is_installed(request, context) else "it is not installed from that file."
+    if building.has_prebuilt(request, context) or building.has_cached(request, context):
         return None
     wanted = building.source_build(request, context)
     spec, recipe = wanted.spec, wanted.spec.recipe
     found = installed.intact(recipe.distribution or recipe.name, spec)
     if not found:
         return "it is not installed by buildkit, or its files or dependencies have changed."
+    if spec.options.editable != bool(checkout_of(found[0])):
+        return f"it is {'not ' * spec.options.editable}installed in place."
     provenance, inputs = found[1], build_inputs(spec, wanted.source.origin, context.env)
     if drift := between(provenance.inputs, inputs | read_values(provenance.reads, recipe, context.env)):
         return "; ".join(f"{each.name} is {each.a or '(none)'}, not {each.b or '(none)'}" for each in drift)

@@ -57,7 +57,7 @@ def _projects(request: BuildRequest, context: Context) -> list[BuildRequest]:
     except BuildkitError:  # it is raised again by the build, which leaves a record
         return [request]
     options = replace(request.options, extras=request.options.extras + target.extras)
-    if recipe:
+    if recipe or target.is_wheel:
         return [BuildRequest(target.place, replace(options, ref=options.ref or target.release))]
     *others, last = projects_of(target, options, replace(context, offline=options.offline))
     without_extras = [BuildRequest(each.target, replace(options, extras=()), found=each) for each in others]

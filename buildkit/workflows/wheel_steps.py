@@ -1,31 +1,19 @@
 """From a plan and its source to a verified install, by the cheapest way: what is there, a cached wheel, or a build."""
 
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
-from buildkit.base.errors import InstallError, Notice, near_miss
+from buildkit.base.errors import InstallError, Notice
 from buildkit.base.events import Waiting
-from buildkit.fetch import dependencies
-from buildkit.fetch.pip import Pip
 from buildkit.model.stored.cache_entry import CacheEntry
 from buildkit.report.records.recorder import Recorder
-from buildkit.target import packages
-from buildkit.wheels import installed, keys, swap, verify, wheel
-from buildkit.wheels.cache import WheelCache
-from buildkit.wheels.contents import Contents
-from buildkit.wheels.editable import checkout_of
-from buildkit.wheels.loader import loader
-from buildkit.wheels.replacement import refuse_breaking_pins, replacements
-from buildkit.wheels.shadowing import refuse_shadowed
-from buildkit.wheels.stage import StagedWheels, stage
+from buildkit.wheels import installed, keys, verify, wheel
+from buildkit.wheels.cache import WheelCache, shared_address
+from buildkit.wheels.direct_url import checkout_of
 from buildkit.workflows.compiling import SourceBuild
 from buildkit.workflows.in_place import InPlace
+from buildkit.workflows.installing import BAD_WHEEL, Installation
 from buildkit.workflows.prebuilt import PrebuiltWheel
-
-BAD_WHEEL = ("import-failed", "installed-without-extensions", "silent-cpu-only-build", "wheel-invalid")
 
 
 class WheelSteps:
@@ -34,12 +22,11 @@ class WheelSteps:
     def __init__(self, build: SourceBuild | PrebuiltWheel, scratch: Path, recorder: Recorder) -> None:
         spec, context = build.spec, build.context
         self.build, self.spec, self.scratch, self.context, self.recorder = build, spec, scratch, context, recorder
-        self.journal, self.python, self.options = context.journal, spec.facts.python, spec.options
+        self.journal, self.options = context.journal, spec.options
         self._may_reuse = self.options.cache and not self.options.keep  # which needs a build folder
-        shared = self.options.shared_cache or context.env.get("BUILDKIT_SHARED_CACHE")
-        if not self.options.cache or (context.offline and shared and "://" in shared and shared[:5] != "file:"):
-            shared = None
+        shared = shared_address(self.options, context)
         self.cache = WheelCache(recorder.record.inputs, spec.recipe, scratch, context, shared)
+        self._installation = Installation(spec, scratch, recorder, context)
 
     def run(self) -> CacheEntry:
         """The entry of the wheel, which is verified and, unless --no-install was given, installed."""
@@ -86,11 +73,8 @@ class WheelSteps:
         if not (in_place.is_current(found[0]) if in_place else not checkout_of(found[0])):
             return False
         self._obtained(entry, cached=True)
-        contents = in_place.editable.contents if in_place else installed.contents_of(found[0])
-        self._refuse_shadowed(contents, found[0].name)
+        self._installation.keep(found[0], in_place)
         self.cache.publish(entry, share=False)  # its evidence may be newer
-        self.recorder.verified(tuple(sorted(contents.compiled)))
-        self.recorder.installed(unchanged=True)
         return True
 
     def _in_place(self, entry: CacheEntry) -> InPlace | None:
@@ -123,52 +107,12 @@ class WheelSteps:
         )
 
     def _verify_and_install(self, entry: CacheEntry, *, cached: bool, share: bool) -> CacheEntry:
-        path, options = self.cache.path(entry), self.options
         self._obtained(entry, cached=cached)
-        with swap.exclusive(self.python.site, self.context) if options.install else nullcontext():
-            with self.journal.stage("verify"), loader(self.python, self.scratch, self.context) as waiting:
-                extra = self._dependencies(path) if options.deps else []
-                staged = stage(path, extra, self.python, self.scratch / "stage", force=options.force)
-                self.recorder.verified(verify.verify(self.spec, entry.provenance.declared, staged, waiting))
-            if options.cache:
+
+        def publish() -> None:
+            if self.options.cache:
                 self.cache.publish(entry, share=share)
-            if options.install:
-                with self.journal.stage("install"):
-                    in_place = self._in_place(entry)
-                    self._install(in_place.stage(extra) if in_place else staged, in_place)
-                self.recorder.installed(tuple("==".join(each.name.split("-")[:2]) for each in extra))
+
+        in_place = self._in_place(entry) if self.options.install else None
+        self._installation.run(self.cache.path(entry), entry.provenance.declared, publish, in_place)
         return entry
-
-    def _dependencies(self, path: Path) -> list[Path]:
-        metadata, extras = wheel.metadata(path), self.options.extras
-        offered = sorted(map(canonicalize_name, metadata.get_all("Provides-Extra") or []))
-        for extra in (each for each in extras if canonicalize_name(each) not in offered):
-            message = f"{self.spec.plan.name} has no extra '{extra}'."
-            self.journal.warn(Notice("unknown-extra", message, near_miss(extra, offered)))
-        requires = (*map(str, packages.with_extras(metadata, extras, self.python)), *self.spec.plan.requires)
-        pip, beside = Pip(self.python, self.context), self.spec.beside
-        requires += tuple(line for each in beside for line in wheel.requires(each))
-        requires = packages.without(requires, [wheel.project_name(each) for each in (path, *beside)])
-        name, reuse = wheel.project_name(path), self.options.cache
-        return [*dependencies.missing_wheels(name, requires, pip, self.scratch, reuse=reuse), *beside]
-
-    def _install(self, staged: StagedWheels, in_place: InPlace | None) -> None:
-        plan, python, force, project = self.spec.plan, self.python, self.options.force, staged.projects[0]
-        if plan.fallback and not force:  # the project may go by another name than its recipe
-            installed.refuse_downgrade(project, plan, python, self.scratch, self.context)
-        refuse_breaking_pins(staged, python, self.journal, force=force)
-        entries = replacements(staged, python, self.journal, force=force)
-        entries += in_place.replacements() if in_place else []
-
-        def check() -> None:
-            present = (each for site in (python.site, python.scheme["purelib"]) for each in packages.packages_in(site))
-            package = next(each for each in present if each.name == project)
-            self._refuse_shadowed(in_place.editable.contents if in_place else installed.contents_of(package), project)
-            if in_place:
-                in_place.verify(project)
-
-        swap.install(entries, python.site, self.context, check)
-
-    def _refuse_shadowed(self, contents: Contents, project: str) -> None:
-        imports = verify.required_imports(self.spec.plan, contents, project)
-        refuse_shadowed(contents, imports, self.python, self.scratch, self.context)

@@ -1,4 +1,7 @@
-"""What users stored with a release opens whole. Release 0.3.0 made the samples, which are never edited."""
+"""What users stored with a release opens whole. The samples are never edited.
+
+Release 0.4.0 made the receipt, and 0.3.0 the others.
+"""
 
 import json
 import shlex
@@ -16,6 +19,7 @@ from buildkit.model.stored import migrations
 from buildkit.model.stored.format import FileFormat
 from buildkit.model.stored.provenance import Provenance
 from buildkit.model.stored.record import record_text
+from buildkit.report.extensions.sources import receipt_for
 from buildkit.report.records import store
 from buildkit.target.packages import Package
 from buildkit.wheels import installed
@@ -68,6 +72,11 @@ def test_a_record(name):
 def test_a_provenance(tmp_path):
     write(tmp_path, {"buildkit.json": (SAMPLES / "provenance.json").read_bytes()})
     assert_holds(installed.provenance_of(Package("small", "2.0", tmp_path)), sample("provenance.json"))
+
+
+def test_a_receipt(tmp_path):
+    write(tmp_path, {"buildkit-receipt.json": (SAMPLES / "receipt.json").read_bytes()})
+    assert_holds(receipt_for(Package("tiny", "1.0", tmp_path), context()), sample("receipt.json"))
 
 
 def test_a_cache_entry(tmp_path, monkeypatch):

@@ -24,6 +24,8 @@ STACKS = {
     "torch21": ("3.11", "torch==2.1.2", "numpy<2"),
     "torch25": ("3.11", "torch==2.5.1", "numpy"),
 }
+# Collecting garbage is a quarter of a process that only imports torch, and the tests start a thousand of those.
+HURRY = "import atexit, gc; gc.disable(); atexit.register(gc.freeze)\n"
 
 
 class Missing(Exception):
@@ -69,18 +71,18 @@ def site_of(folder):
     return next(Path(folder).glob("lib/python*/site-packages"))
 
 
-def overlay(name, folder):
+def overlay(name, folder, start=HURRY):
     """A venv with no pip of its own. With no `name` it has no torch either."""
     python = stack(name) / "bin/python" if name else sys.executable
     subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
     if name:
-        point_at(name, folder)
+        point_at(name, folder, start)
     return Path(folder)
 
 
-def point_at(name, folder):
-    (site_of(folder) / "stack.pth").write_text(f"{site_of(stack(name))}\n")
+def point_at(name, folder, start=HURRY):
+    (site_of(folder) / "stack.pth").write_text(f"{site_of(stack(name))}\n{start}")
 
 
 if __name__ == "__main__":
-    overlay(*sys.argv[1:])
+    overlay(*sys.argv[1:], start="")

@@ -50,7 +50,7 @@ def test_apex_in_full_from_git_and_from_a_zip(target, tmp_path):
     found = buildkit(
         "doctor", "--python", env, env={"PATH": standins.nvidia_smi(tmp_path / "smi", ("H100", "9.0"))}, code=3
     ).out
-    assert "has no code for the H100" in found and "buildkit build apex --force" in found
+    assert "has no code for the H100" in found and "buildkit rebuild apex" in found
     shutil.rmtree(apex / revisions.FRONTEND)
     edit(apex / "setup.py", 'if asked("focal_loss"):', 'if asked("focal_loss") and False:')  # as when apex skips a part
     edit(apex / "apex/contrib/groupbn/batch_norm.py", "import torch", "import not_declared, torch")
@@ -100,7 +100,7 @@ def test_the_example_is_the_same_wheel_from_git_and_zip_and_a_swapped_torch_is_e
         "replay", first.json["record"], "--python", target("cuda13"), "--jobs", 1, "--json", env=there
     ).json["identical"]
     envs.point_at("torch25", env)
-    assert "was built for another torch" in buildkit("doctor", "--python", env, code=3).out
+    assert "and the target has 2.5.1 cu124" in buildkit("doctor", "--python", env, code=3).out
     said = subprocess.run([env / "bin/python", "-c", "import buildkit_example"], capture_output=True).stderr
     assert buildkit("explain", "--json", stdin=said).ids("causes")[0] in ("torch-binary-mismatch", "cxx11-abi-mismatch")
 

@@ -14,7 +14,13 @@ from buildkit.cli.options import options_from
 from buildkit.cli.output import Output, failed_document
 from buildkit.model.record import Record, Status
 from buildkit.report.records import store
-from buildkit.report.records.summary import describe_left_out, describe_plan, describe_ports, headline
+from buildkit.report.records.summary import (
+    describe_environment,
+    describe_left_out,
+    describe_plan,
+    describe_ports,
+    headline,
+)
 from buildkit.workflows import build as building
 from buildkit.workflows import replay as replaying
 from buildkit.workflows.request import BuildRequest
@@ -32,7 +38,7 @@ def build(arguments: argparse.Namespace, context: Context, out: Output) -> int:
     if installed or not wanted.requests:
         out.verdict("ok", f"Installed: {', '.join(installed)}" if installed else "There is nothing to do.")
     listing = {"dependencies": installed} if arguments.requirement else None
-    return _run_each(wanted.requests, lambda each: building.build(each, wanted.context).record, out, listing)
+    return build_each(wanted.requests, wanted.context, out, listing)
 
 
 def plan(arguments: argparse.Namespace, context: Context, out: Output) -> int:
@@ -74,9 +80,11 @@ def port(arguments: argparse.Namespace, context: Context, out: Output) -> None:
     out.document({"schema": 1, **vars(found), "patch": text, "path": saved or None})
 
 
-def build_each(requests: Sequence[BuildRequest], context: Context, out: Output, *, as_list: bool = False) -> int:
-    """Build each request and show its outcome. `as_list` gives the JSON of several builds even for one."""
-    return _run_each(requests, lambda each: building.build(each, context).record, out, {} if as_list else None)
+def build_each(
+    requests: Sequence[BuildRequest], context: Context, out: Output, listing: Mapping[str, object] | None
+) -> int:
+    """Build each request and show its outcome."""
+    return _run_each(requests, lambda each: building.build(each, context).record, out, listing)
 
 
 def _run_each(
@@ -114,10 +122,11 @@ def _run_each(
 def show_build(record: Record, out: Output) -> None:
     """Print a finished build's outcome."""
     plan = record.plan
-    assert plan and record.wheel
-    details = [f"Verified: {', '.join(record.modules)}" * bool(record.modules)]
+    assert plan and record.wheel and record.facts
+    details = [f"Environment: {describe_environment(record.facts)}"]
+    details += [f"Verified: {', '.join(record.modules)}" * bool(record.modules)]
     details += [f"Also installed: {', '.join(record.dependencies)}" * bool(record.dependencies)]
-    details += [f"Unavailable: {plan.loses}" * bool(plan.loses), *(reason.fix for reason in plan.reasons)]
+    details += [f"Unavailable: {plan.loses}" * bool(plan.loses)]
     details += [f"Left out {line}." for line in describe_left_out(plan)]
     if record.prebuilt:
         details += [f"Prebuilt: {record.prebuilt.url}", "To compile it instead, add --from-source."]
@@ -127,7 +136,17 @@ def show_build(record: Record, out: Output) -> None:
             f"For clangd:  {command_line(['ln', '-sf', record.kept / 'compile_commands.json', '.'])}",
         ]
     details += [f"Wheel: {record.wheel.path}", f"For the wiki:  {command_line(['buildkit', 'report', record.id])}"]
+    details += [_next_step(record), *(reason.fix for reason in plan.reasons)]
     out.verdict("warning" if plan.fallback else "ok", headline(record), *details)
+
+
+def _next_step(record: Record) -> str:
+    assert record.plan and record.facts and record.wheel
+    python = record.facts.python.executable
+    if not record.installed:
+        return f"Next, to install it:  {command_line(['buildkit', 'build', record.wheel.path, '--python', python])}"
+    names = record.plan.imports[:1] or record.imports[:1]
+    return f"Next, try it:  {command_line([python, '-c', ', '.join(['import torch', *names])])}"
 
 
 def _show_plan(record: Record, out: Output) -> None:
@@ -141,7 +160,7 @@ def _show_plan(record: Record, out: Output) -> None:
     ]
     out.table([("", *row) for row in (*describe_plan(record), *rows)])
     for notice in (*record.repairs, *record.warnings):
-        out.verdict("warning", notice.message, notice.fix)
+        out.notice(notice)
 
 
 def replay(arguments: argparse.Namespace, context: Context, out: Output) -> None:

@@ -29,7 +29,7 @@ def sync(arguments: argparse.Namespace, context: Context, out: Output) -> int:
     listed = syncing.requests(path, options_from(arguments), context.env)
     requests = targets.in_order(targets.expanded(listed, context), context)
     if not arguments.check:
-        return build_each(requests, context, out, as_list=True)
+        return build_each(requests, context, out, {})
     states = []
     for request in requests:
         try:

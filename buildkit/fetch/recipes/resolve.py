@@ -35,7 +35,7 @@ def named_recipe(target: str, env: Environment) -> Recipe | None:
     if not (is_inexact or parsed.subdirectory) and (path := catalogue.find(place, env)):
         return catalogue.load(path)
     is_place = is_url(place) or Path(place).expanduser().exists()
-    if is_place or parsed.versions or re.search(r"[/\\]", place) or place.lower().endswith(ARCHIVE_SUFFIXES):
+    if is_place or parsed.versions or re.search(r"[/\\]", place) or place.lower().endswith((*ARCHIVE_SUFFIXES, ".whl")):
         return None
     raise catalogue.unknown(place, env)
 

@@ -165,7 +165,9 @@ class Fetcher:
     def _cached(self, origin: Origin, sha256: str | None) -> Fetched | None:
         entry = self._cache_entry(origin)
         known = schema.read_own(Origin, entry)
-        if not known or not known.sha256 or (sha256 and known.sha256 != sha256.lower()):
+        if sha256 and not (known and known.sha256 == sha256.lower()):  # any file with that hash will do
+            known = replace(origin, sha256=sha256.lower())
+        if not known or not known.sha256:
             return None
         path = entry.with_name(known.sha256)
         if not path.is_file() or files.sha256(path) != known.sha256:

@@ -3,6 +3,7 @@
 BASE/reads.json      the variables that the project looked at, which complete the key
 BASE/KEY.json        the entry, written last
 BASE/SHA256/NAME.whl
+fits-DIGEST.json     leads to each BASE from what a machine with no toolchain knows
 """
 
 from dataclasses import dataclass
@@ -34,6 +35,7 @@ class Evidence:
     requires: tuple[str, ...]  # what the backend asked for
     ignored_inputs: tuple[str, ...] = ()  # the files that git ignores and the build read
     homes: dict[str, str] | None = None  # the folder of each package, and under "" that of the top-level modules
+    foreign: dict[str, str] | None = None  # the hash of each outside file that is not torch's or the toolchain's
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,13 @@ class ReadVariables:
 
     names: tuple[str, ...]
     has_legacy_keys: bool = True  # whether a release before 0.4.0 may have put an entry beside it
+
+
+@dataclass(frozen=True)
+class ListedBuilds:
+    """fits-DIGEST.json: the inputs of each BASE for one project, torch and Python, the newest first."""
+
+    inputs: tuple[dict[str, str], ...]
 
 
 CACHE_ENTRY = FileFormat("cache-entry", CacheEntry)

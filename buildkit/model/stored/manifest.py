@@ -21,6 +21,10 @@ class Extension:
     allow_minor_mismatch: bool = False
     setup_flags: tuple[str, ...] = ()
     from_source: bool = False
+    editable: bool = False
+    port: bool = True
+    accel: bool = True
+    debug_info: bool = False
 
 
 @dataclass(frozen=True)

@@ -334,6 +334,7 @@ class RecordFile:
     ports: tuple[Port, ...] = ()
     kept: str | None = None
     run_command: str | None = None
+    imports: tuple[str, ...] = ()
 
 
 RECORD = FileFormat("record", RecordFile)

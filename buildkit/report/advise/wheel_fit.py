@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -13,8 +13,11 @@ from buildkit.base.errors import InputError, Notice
 from buildkit.base.text import dotted, numbers
 from buildkit.model.cuda_tables import driver_runs, oldest_driver
 from buildkit.model.facts import Facts, Python, Torch
+from buildkit.model.stored.provenance import Provenance
 from buildkit.plan.archs import runs_on
 from buildkit.report.advise.torch_table import cuda_of, kernels_of, release_of
+from buildkit.wheels import binary
+from buildkit.wheels.keys import torch_input
 
 _UNSUPPORTED = "wheel-unsupported-platform"
 _OLD_MANYLINUX = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
@@ -40,7 +43,7 @@ def misfits(file: str, facts: Facts) -> list[Notice]:
     label = version.local or ""
     if project == "torch":
         return found + list(_torch_misfits(version.public, label.partition(".cxx")[0], facts))
-    return found + (list(_label_misfits(project, version.public, label, facts.torch)) if facts.torch else [])
+    return found + (list(label_misfits(project, version.public, label, facts.torch)) if facts.torch else [])
 
 
 def _tag_misfits(tag: Tag, python: Python) -> Iterator[Notice]:
@@ -85,7 +88,28 @@ def _torch_misfits(version: str, variant: str, facts: Facts) -> Iterator[Notice]
             yield Notice("torch-too-old-for-gpu", f"It has no kernels for the {gpu.name} ({gpu.capability}).")
 
 
-def _label_misfits(project: str, version: str, label: str, torch: Torch) -> Iterator[Notice]:
+def provenance_misfit(provenance: Provenance, torch: Torch) -> Notice | None:
+    """Why a wheel of ours is not for this torch."""
+    built, here = provenance.inputs.get("torch", ""), torch_input(torch)
+    if built == here:
+        return None
+    then, now = (" ".join(each.split()[:2]) for each in (built, here))
+    other = "another build of it" if then == now else now
+    return Notice("torch-binary-mismatch", f"It was built for torch {then}, and the target has {other}.")
+
+
+def gpu_misfit(modules: Iterable[Path], facts: Facts) -> Notice | None:
+    """Why these compiled files would not run on one of the visible GPUs."""
+    gpus = [gpu for gpu in facts.gpus if gpu.visible]
+    code = {target for path in modules for target in binary.gpu_code(path)} if gpus else set()
+    for gpu in gpus:
+        if code and gpu.capability and not runs_on(code, gpu.capability, facts.torch.cuda if facts.torch else None):
+            message = f"It has no code for the {gpu.name} ({gpu.capability}), only {' '.join(sorted(code))}."
+            return Notice("built-for-other-gpu", message)
+    return None
+
+
+def label_misfits(project: str, version: str, label: str, torch: Torch) -> Iterator[Notice]:
     """Check a label such as cu118, cu12torch2.5cxx11abiFALSE or pt21cu121 against the target's torch."""
     release = release_of(torch.version)
     fitting = release.fitting(project) if release and project in ("torchvision", "torchaudio") else []

@@ -2,71 +2,26 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from buildkit.base.context import Context
-from buildkit.base.errors import InputError
-from buildkit.base.events import Journal
-from buildkit.base.process import Environment
-from buildkit.base.text import dotted, numbers
-from buildkit.fetch.recipes import catalogue
-from buildkit.model.facts import Facts, Python, Torch
+from buildkit.base.text import command_line, dotted, numbers
+from buildkit.model.facts import Facts, Torch
 from buildkit.model.finding import Finding, error, ok, warning
-from buildkit.model.recipe import Recipe
-from buildkit.plan.archs import runs_on
-from buildkit.plan.planner import OLDEST_TARGET
 from buildkit.report.advise.torch_table import release_of
 from buildkit.report.explain import signatures
-from buildkit.report.explain.refine import demangle
+from buildkit.report.extensions.fit import Found, State, judge
+from buildkit.report.extensions.sources import (
+    COMPANIONS,
+    is_wheel_file,
+    receipt_for,
+    recipes_by_distribution,
+    without_source,
+)
 from buildkit.target import packages
 from buildkit.target.packages import Package
-from buildkit.wheels import binary, installed
-from buildkit.wheels.loader import LoadResult, load_all
-
-_COMPANIONS = ("torchvision", "torchaudio", "torchtext")
-# Anything else that a library lacks is its package's business: many are optional, or loaded in an order.
-_BROKEN = re.compile(
-    r"undefined symbol: (?P<symbol>_Z\w{0,8}?(?:2at|3c10|5torch|6caffe2)\w+)|"
-    r"(?P<library>lib(?:cudart|c10|torch)\w*\.so[.\d]*): cannot open|WinError 127"
-)
-
-
-@dataclass(frozen=True)
-class Extension:
-    """An installed package with modules built against torch, and how each one loaded."""
-
-    package: Package
-    modules: dict[str, Path]
-    loaded: dict[str, LoadResult]
-
-
-def load_extensions(python: Python, context: Context) -> list[Extension]:
-    """Find the installed extensions, and try to link their modules.
-
-    It needs no facts about torch, so it can run beside the probe, and doctor waits for one import only.
-    """
-    found = {package: linked for package in packages.installed(python).values() if (linked := _torch_modules(package))}
-    loaded: dict[str, LoadResult] = {}
-    if found and numbers(python.version) >= OLDEST_TARGET:
-        with suppress(OSError), context.home.scratch() as scratch:
-            modules: dict[str, Path | None] = {name: path for linked in found.values() for name, path in linked.items()}
-            loaded = load_all(modules, python, scratch, replace(context, journal=Journal()), link_only=True)
-    return [
-        Extension(package, linked, {name: loaded[name] for name in linked if name in loaded})
-        for package, linked in found.items()
-    ]
-
-
-def _torch_modules(package: Package) -> dict[str, Path]:
-    """A package's compiled modules that were built against torch."""
-    if package.name == "torch" or package.name.startswith("nvidia-"):
-        return {}
-    modules = installed.modules_of(package).items()
-    return {name: path for name, path in modules if binary.links_to_torch(path) or installed.provenance_of(package)}
+from buildkit.wheels import installed
 
 
 def check_companions(facts: Facts, torch: Torch) -> Iterator[Finding]:
@@ -74,7 +29,7 @@ def check_companions(facts: Facts, torch: Torch) -> Iterator[Finding]:
     present, release = packages.installed(facts.python), release_of(torch.version)
     fix = f"For the set that fits:  buildkit advise --torch {torch.release}"
     spellings = (torch.version, torch.release, f"{torch.release}+{torch.variant}")
-    for package in (present[name] for name in _COMPANIONS if name in present):
+    for package in (present[name] for name in COMPANIONS if name in present):
         needs = [each for each in packages.requirements(package.metadata, facts.python) if each.name == "torch"]
         needs = [each for each in needs if each.specifier]
         listed = release.fitting(package.name) if release else []
@@ -99,15 +54,16 @@ def check_companions(facts: Facts, torch: Torch) -> Iterator[Finding]:
         yield warning("python-unsupported", message, fix)
 
 
-def check_extensions(facts: Facts, extensions: list[Extension], env: Environment) -> Iterator[Finding]:
+def check_extensions(facts: Facts, extensions: list[Found], context: Context) -> Iterator[Finding]:
     """Check that each extension fits this torch and GPU, and that no known project is a namesake or uncompiled."""
-    recipes = _recipes(env)
+    recipes = recipes_by_distribution(context.env)
     for extension in extensions if facts.torch else ():
-        package = extension.package
-        recipe = recipes.get(package.name)
-        rebuild = f"Build it again:  buildkit build {recipe.name if recipe else 'PATH-TO-ITS-SOURCE'} --force"
-        rebuild = "Install the matching release:  buildkit advise" if package.name in _COMPANIONS else rebuild
-        yield _check_extension(extension, facts, rebuild)
+        fit, package = judge(extension, facts), extension.package
+        message = f"{package.name} {package.version}: {fit.why.message}"
+        if fit.state is not State.CURRENT:
+            yield (warning if fit.works else error)(fit.why.id, message, _cure(package, facts, context))
+        elif extension.modules:
+            yield ok(fit.why.id, message)
     for name, package in packages.installed(facts.python).items():
         if not (recipe := recipes.get(name)):
             continue
@@ -124,33 +80,9 @@ def check_extensions(facts: Facts, extensions: list[Extension], env: Environment
             yield warning("installed-without-extensions", f"{name} is installed with nothing compiled.", fix)
 
 
-def _check_extension(extension: Extension, facts: Facts, rebuild: str) -> Finding:
-    name = f"{extension.package.name} {extension.package.version}"
-    for module, loaded in extension.loaded.items():
-        if found := _BROKEN.search(loaded.error or ""):
-            lacks = demangle(found["symbol"]) if found["symbol"] else found["library"] or "a function of torch's"
-            cause = "cuda-runtime-library-missing" if "cud" in (found["library"] or "") else "torch-binary-mismatch"
-            return error(cause, f"{name} was built for another torch or CUDA: {module} lacks {lacks}.", rebuild)
-    provenance = installed.provenance_of(extension.package)
-    built_for = provenance.inputs.get("torch", "").split()[:2] if provenance else []
-    if built_for and facts.torch and built_for != [facts.torch.release, facts.torch.variant]:
-        message = f"{name} loads, but it was built for torch {' '.join(built_for)}."
-        return warning("torch-binary-mismatch", message, rebuild)
-    gpus = [gpu for gpu in facts.gpus if gpu.visible]
-    code = {target for path in extension.modules.values() for target in binary.gpu_code(path)} if gpus else set()
-    for gpu in gpus:
-        if code and gpu.capability and not runs_on(code, gpu.capability, facts.torch.cuda if facts.torch else None):
-            message = f"{name} has no code for the {gpu.name} ({gpu.capability}), only {' '.join(sorted(code))}."
-            return error("built-for-other-gpu", message, rebuild)
-    unloaded = len(extension.modules) - sum(not each.error for each in extension.loaded.values())
-    unchecked = f"; {unloaded} of its libraries could not be checked" if unloaded else ""
-    return ok("extension", f"{name} links against this torch{unchecked}.")
-
-
-def _recipes(env: Environment) -> dict[str, Recipe]:
-    found = {}
-    for path in catalogue.known(env).values():
-        with suppress(InputError):
-            recipe = catalogue.load(path)
-            found[str(canonicalize_name(recipe.distribution or recipe.name))] = recipe
-    return found
+def _cure(package: Package, facts: Facts, context: Context) -> str:
+    receipt = receipt_for(package, context)
+    if receipt and not is_wheel_file(receipt):
+        words = ["buildkit", "rebuild", package.name, "--python", facts.python.executable]
+        return f"Build it again:  {command_line(words)}"
+    return without_source(package, context.env)

@@ -9,6 +9,7 @@ from buildkit.base.events import Journal
 from buildkit.model.finding import Finding, from_notice, ok
 from buildkit.report.doctor import check_gpu, check_packages, check_toolchain
 from buildkit.report.doctor.gpu_test import run_gpu_test
+from buildkit.report.extensions.fit import find_extensions
 from buildkit.report.pages.page import Page, Paragraph, Table
 from buildkit.target.interpreter import find_interpreter, probe_python
 from buildkit.target.survey import survey_of
@@ -22,7 +23,7 @@ def examine(target: str | None, context: Context, *, gpu_test: bool = False) -> 
     settled = Journal()
     swap.recover(python.site, replace(context, journal=settled))
     with ThreadPoolExecutor() as pool:
-        extensions = pool.submit(check_packages.load_extensions, python, context)
+        extensions = pool.submit(find_extensions, python, context)
         facts = survey_of(python, context, fresh=True)
     return [
         ok("python", f"Python {python.version} ({python.abi}, {python.platform}) at {python.executable}."),
@@ -34,7 +35,7 @@ def examine(target: str | None, context: Context, *, gpu_test: bool = False) -> 
         *check_toolchain.check_toolkits(facts, env),
         *check_toolchain.check_compiler(facts, context),
         *check_toolchain.check_windows(facts, env),
-        *check_packages.check_extensions(facts, extensions.result(), env),
+        *check_packages.check_extensions(facts, extensions.result(), context),
         *(run_gpu_test(facts, context) if gpu_test else ()),
     ]
 

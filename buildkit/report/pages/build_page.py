@@ -5,7 +5,7 @@ from pathlib import Path
 
 from buildkit.base.errors import Notice
 from buildkit.base.text import decode, duration, size
-from buildkit.model.record import Record, Status
+from buildkit.model.record import Cause, Record, Status
 from buildkit.report.pages.page import Block, Bullets, Code, Heading, Page, Paragraph, Table, Timeline
 from buildkit.report.pages.redact import cleaned, redactor
 from buildkit.report.records.summary import describe_plan, describe_ports, headline
@@ -24,7 +24,8 @@ def _blocks(record: Record) -> Iterator[Block]:
     plan = record.plan
     tone = "error" if record.status is not Status.SUCCEEDED else "warning" if plan and plan.fallback else "ok"
     yield Paragraph(headline(record), tone)
-    yield Paragraph(f"Build {record.id}, started {record.started}, by buildkit {record.buildkit}.")
+    if record.error:
+        yield from _diagnosis(record, record.error)
     yield from _why(record)
     if rows := describe_plan(record):
         yield from (Heading("Environment"), Table(("Part", "Value"), tuple(rows)))
@@ -46,17 +47,23 @@ def _blocks(record: Record) -> Iterator[Block]:
             yield from (Heading(title), Bullets(tuple(map(_sentence, notices))))
     if record.ports:
         yield from (Heading("Ports"), Bullets(tuple(describe_ports(record.ports))))
-    if record.error:
-        yield from (Heading("Diagnosis"), Code(record.error.message))
-        yield Paragraph(record.error.fix or "The log has the rest.")
-        if causes := [f"Line {each.line_number} of the log: {each.message} ({each.id})" for each in record.causes]:
-            yield Bullets(tuple(causes))
     yield from _timing(record)
     if record.log and record.log.is_file():
         yield Code(log_excerpt(record.log).rstrip("\n"), folded="The log")
 
 
-def _sentence(notice: Notice) -> str:
+def _diagnosis(record: Record, error: Notice) -> Iterator[Block]:
+    """The cause and the cure, and then the words that show them."""
+    cause = record.causes[0].message if record.causes else error.message.partition("\n")[0]
+    yield from (Heading("Diagnosis"), Paragraph(f"Cause: {cause} ({error.id})"))
+    yield Paragraph(f"Cure: {error.fix or 'None is known. The log has the rest.'}")
+    if said := error.message.replace(cause, "").strip():
+        yield Code(said)
+    if others := [f"Line {each.line_number} of the log also shows: {_sentence(each)}" for each in record.causes[1:]]:
+        yield Bullets(tuple(others))
+
+
+def _sentence(notice: Notice | Cause) -> str:
     return f"{notice.message} {notice.fix} ({notice.id})"
 
 
@@ -66,6 +73,10 @@ def _why(record: Record) -> Iterator[Block]:
         return
     if plan.reasons:
         why = [*map(_sentence, plan.reasons)]
+    elif record.is_wheel_file:
+        why = ["The wheel was given as a file, so nothing was compiled."]
+    elif record.is_without_toolchain:
+        why = ["This machine could not compile it, and the cache had a wheel that fits."]
     elif plan.prebuilt:
         why = ["The project's maintainers publish a wheel that fits this target, so nothing was compiled."]
     elif plan.toolkit:
@@ -73,13 +84,20 @@ def _why(record: Record) -> Iterator[Block]:
         why = [f"nvcc {plan.toolkit.version} {fit} torch's CUDA {plan.torch.cuda}, so the full build was chosen."]
     else:
         why = [f"The mode '{plan.mode}' was asked for." if record.options.mode else "The project has no CUDA part."]
-    yield from (Heading("Why"), Bullets((*why, *[f"Unavailable: {plan.loses}"] * bool(plan.loses))))
+    yield from (
+        Heading("What was planned" if record.error else "Why"),
+        Bullets((*why, *[f"Unavailable: {plan.loses}"] * bool(plan.loses))),
+    )
 
 
 def _timing(record: Record) -> Iterator[Block]:
     done = record.compilation
     stages = ", ".join(f"{name} {duration(seconds)}" for name, seconds in record.timings.items())
-    yield from (Heading("Time"), Paragraph(f"{duration(record.seconds)} in all" + f": {stages}" * bool(stages) + "."))
+    yield from (
+        Heading("Time"),
+        Paragraph(f"Build {record.id}, started {record.started}, by buildkit {record.buildkit}."),
+    )
+    yield Paragraph(f"{duration(record.seconds)} in all" + f": {stages}" * bool(stages) + ".")
     if done.outcomes:
         used = [name for each in done.outcomes if each.status != "plain" for name in each.accelerators]
         counts = (

@@ -55,7 +55,7 @@ class Recorder:
 
     def declined(self) -> None:
         """Forget that wheel."""
-        self._record = replace(self._record, plan=None, inputs={}, wheel=None, cached=False)
+        self._record = replace(self._record, plan=None, source=None, inputs={}, wheel=None, cached=False)
         self.tries_again()
 
     def prepared(self, variables: dict[str, str], tools: tuple[str, ...]) -> None:
@@ -81,11 +81,15 @@ class Recorder:
     def read(self, private_variables: tuple[str, ...], ignored_inputs: tuple[str, ...]) -> None:
         self._record = replace(self._record, private_variables=private_variables, ignored_inputs=ignored_inputs)
 
-    def verified(self, modules: tuple[str, ...]) -> None:
-        self._record = replace(self._record, modules=modules)
+    def verified(self, modules: tuple[str, ...], imports: tuple[str, ...] = ()) -> None:
+        self._record = replace(self._record, modules=modules, imports=imports)
 
     def installed(self, dependencies: tuple[str, ...] = (), *, unchanged: bool = False) -> None:
         self._record = replace(self._record, installed=True, dependencies=dependencies, unchanged=unchanged)
+
+    def given(self, wheel: Wheel) -> None:
+        """For a wheel file of the user's."""
+        self._record = replace(self._record, wheel=wheel, unrepeatable="it was built elsewhere")
 
     def copied(self, wheel: Wheel) -> None:
         self._record = replace(self._record, wheel=wheel)
@@ -121,10 +125,10 @@ class Recorder:
 
 
 @contextmanager
-def recording(target: str, options: Options, context: Context) -> Iterator[Recorder]:
+def recording(target: str, options: Options, context: Context, label: str = "") -> Iterator[Recorder]:
     """On disk the record says `interrupted` until the build ends, which is the truth if the process is killed."""
     now = datetime.now().astimezone()
-    name = store.new_id(target, now)
+    name = store.new_id(label or target, now)
     path, log, running = (context.home.records / f"{name}{suffix}" for suffix in (".json", ".log", ".running"))
     first = replace(blank(target, options), id=name, status=Status.INTERRUPTED, record=path, log=log)
     user, host, user_home = identity()
@@ -143,7 +147,7 @@ def recording(target: str, options: Options, context: Context) -> Iterator[Recor
             try:
                 yield recorder
             except BaseException as raised:
-                error, causes = diagnosed(as_error(raised), recorder.last_attempt, recorder.record.facts)
+                error, causes = diagnosed(as_error(raised), recorder.last_attempt, recorder.record)
                 status = Status.INTERRUPTED if isinstance(error, Interrupted) else Status.FAILED
                 recorder.ended(status, error.notice, causes)
                 with suppress(OSError):  # on a full disk, the last stage's record stands

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from buildkit.base.text import duration, size
+from buildkit.model.facts import Facts
 from buildkit.model.plan import Plan
 from buildkit.model.porting import Port
 from buildkit.model.record import Record, Status
@@ -16,6 +17,10 @@ def headline(record: Record) -> str:
     why = f": {plan.reasons[0].message}" if plan.reasons else "."
     if record.status is Status.PLANNED and record.prebuilt:
         return f"{record.name} would be taken from its maintainers' wheel, if that loads and has the architectures{why}"
+    if record.status is Status.PLANNED and record.is_wheel_file:
+        return f"{record.name} would be installed from its wheel, which fits, if that loads."
+    if record.status is Status.PLANNED and record.is_without_toolchain:
+        return f"{record.name} would be taken from the cache, built {plan.mode.label}, if that loads."
     if record.status is Status.PLANNED:
         return f"{record.name} would be built {plan.mode.label}{why}"
     if record.run_command:
@@ -26,8 +31,15 @@ def headline(record: Record) -> str:
         return f"{record.name} was built {plan.mode.label}{why}"
     how = f"taken from the cache, built {plan.mode.label}," if record.cached else f"built {plan.mode.label},"
     how = f"taken from its maintainers' wheel, built {plan.mode.label}," if record.prebuilt else how
+    how = f"taken from its wheel, built {plan.mode.label}," if record.is_wheel_file else how
     ending = f"verified and installed{' in place' * record.options.editable}" if record.installed else "and verified"
     return f"{record.name} was {how} {ending} in {duration(record.seconds)}."
+
+
+def describe_environment(facts: Facts) -> str:
+    """The target in a few words."""
+    torch = f"torch {facts.torch.version}" if facts.torch else "no torch"
+    return f"{facts.python.prefix} (Python {facts.python.version}, {torch})"
 
 
 def describe_plan(record: Record) -> list[tuple[str, str]]:

@@ -1,0 +1,56 @@
+"""`list`, `rebuild` and `remove`."""
+
+import argparse
+from pathlib import Path
+
+from buildkit.base.context import Context
+from buildkit.base.text import command_line
+from buildkit.cli.commands.build import build_each
+from buildkit.cli.options import options_from
+from buildkit.cli.output import Output
+from buildkit.report.extensions.fit import State
+from buildkit.report.extensions.manifest import manifest_text
+from buildkit.report.records.summary import describe_environment
+from buildkit.workflows import removing, upkeep
+
+
+def listing(arguments: argparse.Namespace, context: Context, out: Output) -> None:
+    """Show each extension and whether it fits, or print the buildkit.toml for them."""
+    known = upkeep.inventory(arguments.python, context)
+    rows = [each.summary() for each in known.listed]
+    if arguments.toml:
+        described = [(row.name, row.mode, each.receipt) for row, each in zip(rows, known.listed, strict=True)]
+        text = manifest_text(described, Path.cwd())
+        out.result(text.rstrip(), {"schema": 1, "extensions": rows, "text": text})
+        return
+    out.document({"schema": 1, "extensions": rows})
+    if out.as_json:
+        return
+    out.verdict("ok", f"Environment: {describe_environment(known.facts)}", "It has no torch extension." * (not rows))
+    for row in rows:
+        severity = {State.CURRENT: "ok", State.STALE: "warning", State.BROKEN: "error"}[row.state]
+        why = row.why * (row.state is not State.CURRENT)
+        out.verdict(severity, f"{row.name} {row.version} is {row.state}.", why, f"Source: {row.source or 'not known'}")
+    if any(each.is_buildable and each.fit.state is not State.CURRENT for each in known.listed):
+        words = ["buildkit", "rebuild", *["--python", arguments.python] * bool(arguments.python)]
+        out.text(f"To mend it:  {command_line(words)}")
+
+
+def rebuild(arguments: argparse.Namespace, context: Context, out: Output) -> int:
+    """Build again what is stale or broken."""
+    mending = upkeep.mending(arguments.names, options_from(arguments), context)
+    if not (mending.requests or mending.skipped):
+        out.verdict(
+            "ok", "Nothing is stale or broken.", "To build it all the same, add --force." * bool(arguments.names)
+        )
+    status = build_each(mending.requests, context, out, {"skipped": mending.skipped})
+    for notice in mending.skipped:
+        out.verdict("warning", notice.message, notice.fix)
+    return status
+
+
+def remove(arguments: argparse.Namespace, context: Context, out: Output) -> None:
+    """Uninstall extensions."""
+    done = removing.remove(arguments.names, arguments.python, context)
+    out.verdict("ok", f"Removed {', '.join(done.removed)}.", f"Environment: {done.environment}")
+    out.document({"schema": 1, "removed": done.removed, "environment": done.environment})

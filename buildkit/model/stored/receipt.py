@@ -1,0 +1,28 @@
+"""The receipt, dist-info/buildkit-receipt.json: how an install was asked for, so that it can be asked for again.
+
+Unlike the provenance it is no part of the wheel, since it holds this machine's paths.
+"""
+
+from dataclasses import dataclass, field
+
+from buildkit.model.stored.format import FileFormat
+from buildkit.model.stored.manifest import Extension
+
+RECEIPT_NAME = "buildkit-receipt.json"
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """One install's entry of a buildkit.toml, and what such an entry cannot say."""
+
+    schema: int
+    extension: Extension
+    variables: dict[str, str] = field(default_factory=dict)  # the user's, which changed the result
+    provision: bool = False
+    deps: bool = True
+    cuda_home: str | None = None
+    torch: str = ""  # with which it was verified
+    private_variables: tuple[str, ...] = ()  # that were set and read, but whose values are not kept
+
+
+RECEIPT = FileFormat("receipt", Receipt)

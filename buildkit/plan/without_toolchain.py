@@ -1,0 +1,36 @@
+"""Planning for a machine that compiles nothing, and takes what another has built."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from buildkit.base.text import dotted
+from buildkit.model.facts import Compiler, Facts, Toolkit
+from buildkit.model.plan import ArchOrigin
+from buildkit.plan.archs import Arch, parse_archs, runs_on
+
+
+def with_any_toolchain(facts: Facts) -> Facts:
+    """The facts, as if the machine had a toolkit and a compiler against which no rule has anything."""
+    cuda = facts.torch and facts.torch.cuda
+    return replace(
+        facts,
+        python=replace(facts.python, has_headers=True),
+        toolkits=(Toolkit(dotted(cuda), Path(), Path()),) if cuda else (),
+        compilers=(Compiler("clang", "99", Path(), Path()),),
+        compiler_error=None,
+        failed_trials=(),
+    )
+
+
+def covers(built: Sequence[str], asked: Sequence[Arch], origin: ArchOrigin) -> bool:
+    """Whether a build for these architectures serves. A GPU that is merely there may have PTX translated for it."""
+    have = parse_archs(";".join(built)) if built else ()
+    code = [f"sm_{each.major}{each.minor}{each.suffix}" for each in have]
+    ptx = [f"compute_{each.major}{each.minor}{each.suffix}" for each in have if each.ptx]
+
+    def is_served(arch: Arch) -> bool:
+        has_code = runs_on(code + ptx * (origin is ArchOrigin.GPUS), arch.base)
+        return arch in have or (has_code and not arch.suffix and (not arch.ptx or runs_on(ptx, arch.base)))
+
+    return all(map(is_served, asked))

@@ -1,0 +1,1 @@
+"""The extensions that a target has: whether each still fits, and where it came from."""

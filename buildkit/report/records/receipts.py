@@ -1,0 +1,84 @@
+"""From a build's record to the receipt that asks for the same again, on whichever torch."""
+
+import os
+from dataclasses import replace
+
+from buildkit.base import schema
+from buildkit.base.process import Environment
+from buildkit.base.secrets import MASK, mask, without_login
+from buildkit.fetch.recipes import catalogue
+from buildkit.fetch.targets import Target, parse_target
+from buildkit.model.plan import ArchOrigin
+from buildkit.model.recipe import Location
+from buildkit.model.record import Record
+from buildkit.model.source import Kind, Origin, is_url
+from buildkit.model.stored.manifest import Extension
+from buildkit.model.stored.receipt import RECEIPT, RECEIPT_NAME, Receipt
+from buildkit.model.variables import is_public
+from buildkit.wheels import direct_url
+from buildkit.wheels.keys import torch_input
+
+
+def install_notes(record: Record, env: Environment) -> dict[str, bytes]:
+    """The files that an install adds to its dist-info. An editable one has its direct_url.json already."""
+    described = None if record.options.editable else direct_url.describe(record)
+    notes = {RECEIPT_NAME: mask(schema.to_json(receipt_of(record, env))), direct_url.NAME: described}
+    return {name: text.encode() for name, text in notes.items() if text}
+
+
+def receipt_of(record: Record, env: Environment) -> Receipt:
+    """The source stays the one that was built, unless the recipe chose it to suit the torch."""
+    options, plan = record.options, record.plan
+    assert plan
+    was_implied = plan.arch_origin in (ArchOrigin.VARIABLE.value, ArchOrigin.GPUS.value)
+    extension = replace(
+        _source(record, env),
+        features=options.features,
+        arch=options.arch or (";".join(plan.archs) if was_implied else None),
+        mode=options.mode.value if options.mode else None,
+        allow_minor_mismatch=options.allow_minor_mismatch,
+        setup_flags=options.setup_flags,
+        from_source=options.from_source,
+        editable=options.editable,
+        port=options.port,
+        accel=options.accel,
+        debug_info=options.debug_info,
+    )
+    if options.extras:
+        extension = replace(extension, name=f"{extension.name}[{','.join(options.extras)}]")
+    kept = {name: value for name, value in record.user_variables().items() if MASK not in value}
+    variables = {name: value for name, value in kept.items() if is_public(name, record.recipe)}
+    cuda_home = options.cuda_home and os.path.abspath(os.path.expanduser(options.cuda_home))
+    private = tuple(name for name in record.user_variables() if name not in variables)
+    how = (options.provision, options.deps, cuda_home)
+    return Receipt(RECEIPT.version, extension, variables, *how, torch_input(plan.torch), private)
+
+
+def _source(record: Record, env: Environment) -> Extension:
+    origin, recipe, plan, asked = record.source, record.recipe, record.plan, record.options
+    assert recipe and plan
+    file = catalogue.find(record.target, env)
+    name = str(file.absolute()) if file and record.target.lower().endswith(".toml") else record.target
+    if not origin or origin.kind is Kind.SDIST:
+        release = origin.ref if origin else plan.ref
+        return Extension(name, ref=release) if file or not origin else Extension(f"{origin.location}=={release}")
+    commit = origin.commit if origin.kind is Kind.GIT else None
+    if not file:
+        return Extension(_place(origin, is_one_of_several=bool(parse_target(record.target).subdirectory)), ref=commit)
+    is_recipes = not asked.source and (
+        not file.exists() or _places(catalogue.load(file).source) == _places(recipe.source)
+    )
+    is_chosen = recipe.revisions and not asked.ref and origin.ref == plan.ref
+    ref = None if is_chosen else commit or (asked.ref if is_recipes else None)
+    return Extension(name, None if is_recipes else _place(origin), ref)
+
+
+def _place(origin: Origin, *, is_one_of_several: bool = False) -> str:
+    place = without_login(origin.location)
+    if origin.kind is Kind.ARCHIVE and is_url(place) and "#" not in place:  # as master.zip changes
+        place += f"#sha256={origin.sha256}"
+    return str(Target(place, subdirectory=origin.subdirectory or "." * is_one_of_several))
+
+
+def _places(location: Location) -> tuple[str | None, ...]:
+    return location.git or location.archive, location.sdist, location.path

@@ -1,0 +1,69 @@
+"""direct_url.json, by which pip and uv know where an installed package came from (PEP 610)."""
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from buildkit.base import files
+from buildkit.base.secrets import mask, without_login
+from buildkit.model.record import Record
+from buildkit.model.source import Kind, Origin, is_url
+from buildkit.target.packages import Package
+
+NAME = "direct_url.json"
+
+
+def describe(record: Record) -> str | None:
+    """The file for a build. A release from the package index has none, as its name and version say it all."""
+    taken = record.prebuilt
+    origin = Origin(Kind.ARCHIVE, taken.url, sha256=taken.sha256) if taken else record.source
+    if not origin or origin.kind is Kind.SDIST:
+        return None
+    document: dict[str, object] = {"url": _url(origin.location)}
+    if origin.kind is Kind.GIT:
+        asked = {"requested_revision": origin.ref} if origin.ref else {}
+        document["vcs_info"] = {"vcs": "git", "commit_id": origin.commit, **asked}
+    elif origin.kind is Kind.ARCHIVE:
+        document["archive_info"] = {"hash": f"sha256={origin.sha256}", "hashes": {"sha256": origin.sha256}}
+    else:
+        document["dir_info"] = {}
+    return json.dumps(document | ({"subdirectory": origin.subdirectory} if origin.subdirectory else {}))
+
+
+def _url(location: str) -> str:
+    if not is_url(location):
+        return Path(location).absolute().as_uri()
+    url = re.sub(r"^([\w.-]+@[\w.-]+):/?(?!/)", r"ssh://\1/", location.removeprefix("git+").partition("#")[0])
+    return mask(url if url.startswith("ssh://") else without_login(url))
+
+
+def read(package: Package) -> dict[str, Any]:
+    """An installed package's file. It is empty where there is none, or a damaged one."""
+    with suppress(ValueError, TypeError):
+        document = dict(json.loads(files.read_or_empty(package.info / NAME)))
+        return document if isinstance(document.get("url"), str) else {}
+    return {}
+
+
+def checkout_of(package: Package) -> str | None:
+    """The URL of the folder that an installed package is an editable install of."""
+    found = read(package)
+    return str(found["url"]) if (found.get("dir_info") or {}).get("editable") else None
+
+
+def target_of(package: Package) -> str | None:
+    """Its source as pip would spell it, with the one project that it is of."""
+    from urllib.parse import urlsplit
+    from urllib.request import url2pathname
+
+    if not (found := read(package)):
+        return None
+    url, place = found["url"], found.get("subdirectory") or "."
+    if vcs := found.get("vcs_info"):
+        return f"git+{url}@{vcs.get('commit_id')}#subdirectory={quote(place)}" if vcs.get("vcs") == "git" else None
+    parts = urlsplit(url)
+    url = url2pathname(parts.path) if parts.scheme == "file" else url
+    return url if parts.path.endswith(".whl") else f"{url}#subdirectory={quote(place) if is_url(url) else place}"
