@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-_MARKER = re.compile(r'\n# \d+ "((?:[^"\\\n]|\\.)*)"(?: ([12]))?[ 34]*(?=\n)')
+_MARKER = re.compile(r'\n# \d+ "([^"\\\n]*(?:\\.[^"\\\n]*)*)"(?: ([12]))?[ 34]*(?=\n)')
 _INCLUDE = re.compile(r'\n#(?:include|include_next|import) (<[^>\n]*>|"[^"\n]*")[^\n]*')
 _BLANK = re.compile(r"\n\s*(?=\n|\Z)")
 
