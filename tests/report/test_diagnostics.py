@@ -133,6 +133,19 @@ CASES = [
     ("[1/2] cl /showIncludes -c a.cpp\nCreateProcess failed: The system cannot find it.", "msvc-missing", ""),
     ("C:\\a;C:\\b;\\bin\\nvcc -c a.cu\nCreateProcess failed: The system cannot find it.", "cuda-home-malformed", ""),
     ('File "setup.py", line 9\nNotImplementedError: CUDA is not available', "no-gpu-at-build", "--arch"),
+    ("ImportError: No module named torch.nn", "torch-not-installed", "Python 2"),
+    ("a.h:2:10: fatal error: 'vector' file not found", "cxx-compiler-missing", "macOS"),
+    (WINDOWS_TORCH + "\\a.h(9): error C3861: '_umul128': identifier not found", "msvc-wrong-target", "_umul128"),
+    ("AttributeError: module 'pool_cuda' has no attribute 'gather'", "module-of-other-version", "pool_cuda.gather"),
+    ("AssertionError: warp miss in module _ext", "module-of-other-version", "_ext.warp"),
+    ("a.c:4:9: error: invalid use of incomplete type ‘struct THCState’", "source-uses-removed-torch-api", ""),
+    (
+        'a.cu(7): error: no instance of overloaded function "std::max" matches the argument list\n'
+        "  argument types are: (long, int64_t)",
+        "source-not-portable-to-windows",
+        "int64_t",
+    ),
+    ("ninja: error: build.ninja:4: lexing error\nnvcc = C:\\a\\nvcc.exe", "cuda-home-malformed", ""),
 ]
 
 
