@@ -88,8 +88,7 @@ class Repository:
             raise self._nothing_to_build(found)
         if chosen[0].compiles or not (root_alone and len(marked) > 1):  # else the others are left out on purpose
             self._warn_of_unbuilt(chosen)
-        chosen = self._distinct(chosen, root)
-        return chosen if len(chosen) == 1 else [each.with_packages() for each in chosen]
+        return [each.with_packages() for each in self._distinct(chosen, root)]
 
     def _place(self, folder: Path) -> str:
         return folder.relative_to(self._top).as_posix()

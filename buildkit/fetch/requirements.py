@@ -105,7 +105,7 @@ class RequirementsReader:
         text, *marker = re.split(r"\s;|;\s" if "://" in line else ";", line, maxsplit=1)
         if marker and not packages.applicable([str(_parsed(f"any;{marker[0]}", line, path))], self._python):
             return
-        target = parse_target(text.strip().strip("'\""))
+        target = parse_target(text.strip().strip("'\"")).as_pip_takes_it()
         is_place = editable or is_url(target.place) or re.search(r"[/\\]|^\.", target.place)
         if not (is_place or target.place.lower().endswith((*ARCHIVE_SUFFIXES, ".whl"))):
             self.found.packages.append(_parsed(text, line, path))

@@ -5,7 +5,7 @@ import posixpath
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
@@ -37,9 +37,21 @@ class Target:
         return found[1] if (found := re.fullmatch(r"===?([^,*]+?)([+.]torch\d.*)?", self.versions)) else None
 
     @property
+    def path(self) -> Path | None:
+        """Where it is on this machine, if it is a path or a file: URL."""
+        if self.place.startswith("file:"):
+            return Path(url2pathname(urlsplit(self.place).path))
+        return None if is_url(self.place) else Path(os.path.expanduser(self.place))
+
+    @property
     def is_wheel(self) -> bool:
         path = urlsplit(self.place).path if is_url(self.place) else self.place
         return path.lower().endswith(".whl") and not os.path.isdir(path)
+
+    def as_pip_takes_it(self) -> "Target":
+        """To pip, a folder's file: URL without git+ means its files as they lie there, even in a repository."""
+        is_folder = self.place.startswith("file:") and not self.ref and self.path and self.path.is_dir()
+        return replace(self, place=str(self.path)) if is_folder else self
 
     def __str__(self) -> str:
         """The shortest spelling of the source, which leaves out the extras."""
@@ -54,7 +66,7 @@ def parse_target(text: str) -> Target:
     if _exists(text):
         return Target(text)
     if named := _NAMED.fullmatch(text.strip()):
-        target = parse_target(named["place"])
+        target = parse_target(named["place"]).as_pip_takes_it()
         return replace(target, name=named["name"], extras=target.extras + _listed(named["extras"]))
     with suppress(InvalidRequirement):
         if (wanted := Requirement(text)).specifier and not wanted.marker:

@@ -151,7 +151,7 @@ class Record:
             words += flag_words("arch", arch)
         for name in plan.features if plan else options.features:
             words += flag_words("feature", name)
-        for flag in self.setup_flags():
+        for flag in masked(list(self.setup_flags())):
             words += flag_words("setup-flag", flag)
         fetched = plan and any(tool and tool.origin == "provisioned" for tool in (plan.toolkit, plan.compiler))
         switches = {"provision": fetched or options.provision, "allow-minor-mismatch": options.allow_minor_mismatch}

@@ -64,10 +64,10 @@ def find_interpreter(wanted: str | None, env: Environment) -> Path:
 
 
 def project_environment() -> str | None:
-    """The .venv of the current folder, or of the project that this lies in."""
+    """The .venv of the current folder, or of the nearest project around it that has one."""
     here = Path(os.path.abspath(""))
-    project = next((each for each in (here, *here.parents) if os.path.isfile(each / "pyproject.toml")), here)
-    return next((str(each / ".venv") for each in (here, project) if os.path.isfile(each / ".venv/pyvenv.cfg")), None)
+    projects = (each for each in here.parents if os.path.isfile(each / "pyproject.toml"))
+    return next((str(each / ".venv") for each in (here, *projects) if os.path.isfile(each / ".venv/pyvenv.cfg")), None)
 
 
 def probe_python(executable: Path, env: Environment) -> Python:

@@ -56,8 +56,10 @@ class Package:
                 for name, place in ast.literal_eval(mapping[1]).items():
                     for each in _importable_as(Path(place)):
                         found[name.replace(".", "/") + each.name.removeprefix(Path(place).name)] = each
+        infos = [self.info, *(each for root in roots for each in root.glob("*.egg-info")), self.info / "EGG-INFO"]
+        tops = {top for each in infos if roots for top in files.read_or_empty(each / "top_level.txt").split()}
         for path in (each for root in roots for each in files.entries(root)):
-            if os.path.isfile(path) or os.path.isfile(path / "__init__.py"):
+            if os.path.isfile(path) or os.path.isfile(path / "__init__.py") or path.name in tops:
                 found[path.name] = path
         return found
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from buildkit.base import files, schema
@@ -99,6 +100,12 @@ class WheelCache:
             return None
         self.keep(download, entry)
         return entry
+
+    def peek_shared(self) -> CacheEntry | None:
+        """The shared entry without its wheel, for a plan."""
+        with suppress(SourceError, OSError, _Damaged):
+            return self._entry_in(self._shared) if self._shared else None
+        return None
 
     def distrust(self, why: str, *, keep_writing: bool = True) -> None:
         message = mask(f"The shared cache {self._address} was passed over: {why}")

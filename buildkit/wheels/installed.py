@@ -1,6 +1,7 @@
 """What the target has of a project now."""
 
 import os
+import re
 import zipfile
 from collections.abc import Collection
 from contextlib import suppress
@@ -25,14 +26,16 @@ from buildkit.wheels.contents import Contents
 from buildkit.wheels.loader import load_all
 
 
-def modules_of(package: Package) -> dict[str, Path]:
+def modules_of(package: Package, python: Python) -> dict[str, Path]:
     """An installed package's compiled modules, by import name, wherever its installer has left them."""
     site = package.info.parent
     listed = {os.path.relpath(path, site): path for path in package.paths((".so", ".pyd"))}
+    others = re.compile(rf"\.cp(ython-)?(?!{python.tag[2:]})\d")  # a checkout keeps those of earlier Pythons
     found = {}
     for name, place in sorted((package.code_elsewhere() | listed).items()):
         for path in place.rglob("*") if os.path.isdir(place) else [place]:
-            if binary.is_compiled(path) and os.path.isfile(path) and not name.startswith(".."):
+            is_module = binary.is_compiled(path) and not others.search(path.name)
+            if is_module and os.path.isfile(path) and not name.startswith(".."):
                 found[binary.module_name(Path(name, path.relative_to(place)))] = path.resolve()
     return found
 
@@ -102,7 +105,7 @@ def refuse_downgrade(distribution: str, plan: Plan, python: Python, scratch: Pat
         with zipfile.ZipFile(package.info) as egg:
             egg.extractall(scratch / package.info.name)
         package = replace(package, info=scratch / package.info.name)
-    modules = modules_of(package) if package else {}
+    modules = modules_of(package, python) if package else {}
     if plan.mode is Mode.CPP:
         modules = {name: path for name, path in modules.items() if binary.gpu_code(path)}
     if modules and not all(each.error for each in load_all({**modules}, python, scratch, context).values()):

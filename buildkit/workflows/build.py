@@ -3,13 +3,10 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
 from buildkit.base import files
 from buildkit.base.context import Context
-from buildkit.base.errors import BuildkitError, InstallError, Notice, Refusal, SourceError
+from buildkit.base.errors import BuildkitError, InstallError, Notice, SourceError
 from buildkit.base.events import Journal
-from buildkit.base.text import command_line
 from buildkit.fetch.pip import Pip
 from buildkit.fetch.recipes import resolve
 from buildkit.fetch.targets import parse_target
@@ -20,10 +17,8 @@ from buildkit.model.spec import BuildSpec
 from buildkit.model.stored.cache_entry import CacheEntry, Evidence
 from buildkit.report.explain.failed_build import is_projects_fault
 from buildkit.report.records.recorder import Recorder, recording
-from buildkit.target import packages
 from buildkit.wheels import installed, pruning
 from buildkit.wheels.keys import build_inputs
-from buildkit.wheels.wheel import project_name
 from buildkit.workflows import deciding, in_place, porting, without_toolchain
 from buildkit.workflows.compiling import SourceBuild
 from buildkit.workflows.installing import BAD_WHEEL
@@ -54,7 +49,8 @@ def plan(request: BuildRequest, context: Context, *, with_source: bool = False) 
         probed = deciding.probe(request, context, recorder)
         if (offer := _offer(request, probed, context)) and _would_take(offer, recorder):
             return recorder.record
-        if cached := next(without_toolchain.candidates(request, probed, context), None):
+        listed = without_toolchain.candidates(request, probed, context)
+        if cached := next((each for each in listed if each.would_serve()), None):
             recorder.fetched(cached.spec, cached.source.origin, cached.inputs)
             return recorder.record
         spec, source = deciding.decide_compile(request, probed, context, recorder, must_fetch=with_source)
@@ -146,7 +142,7 @@ def _take_cached(
     request: BuildRequest, probed: deciding.Probed, context: Context, recorder: Recorder
 ) -> CacheEntry | None:
     for cached in without_toolchain.candidates(request, probed, context):
-        _require_needed_extensions(cached.spec, request)
+        deciding.require_needed_extensions(cached.spec, request)
         in_place.check(request.target, cached)
         recorder.fetched(cached.spec, cached.source.origin, cached.inputs)
         try:
@@ -165,7 +161,7 @@ def _take_cached(
 
 def _compile(request: BuildRequest, probed: deciding.Probed, context: Context, recorder: Recorder) -> CacheEntry:
     spec, source = deciding.decide_compile(request, probed, context, recorder)
-    _require_needed_extensions(spec, request)
+    deciding.require_needed_extensions(spec, request)
     spec = deciding.settle(request.target, spec, context, recorder, fetch=True)
     _announce_fallback(spec.plan, context.journal)
     _protect_compiled_install(spec, context)
@@ -194,7 +190,7 @@ def _would_take(offer: PrebuiltWheel, recorder: Recorder) -> bool:
 
 def _take(offer: PrebuiltWheel, request: BuildRequest, recorder: Recorder) -> CacheEntry | None:
     """Its entry, once it is verified and installed. None means that the source has to be compiled."""
-    _require_needed_extensions(offer.spec, request)
+    deciding.require_needed_extensions(offer.spec, request)
     recorder.offered(offer.spec, offer.inputs)
     try:
         with offer.context.home.scratch() as scratch:
@@ -212,19 +208,6 @@ def _announce_fallback(plan: Plan, journal: Journal) -> None:
     for reason in plan.reasons:
         journal.note(f"{plan.name} will be built {plan.mode.label}: {reason.message}")
         journal.emit(Notice(reason.id, f"{plan.name} will be built {plan.mode.label} ({reason.id})."))
-
-
-def _require_needed_extensions(spec: BuildSpec, request: BuildRequest) -> None:
-    """Refuse when an extension that this one imports is absent. pip would build it in isolation, against no torch."""
-    present = packages.installed(spec.facts.python)
-    siblings = set(request.needs if spec.options.deps else ()).difference(map(project_name, request.beside))
-    if lacking := sorted(siblings - present.keys()):
-        message = f"{spec.recipe.name} requires {', '.join(lacking)}, which this command has not installed."
-        raise Refusal("extension-needed", message, "Build and install that first.")
-    if lacking := [name for name in spec.recipe.needs if canonicalize_name(name) not in present]:
-        command = command_line(["buildkit", "build", *lacking, spec.recipe.name, *spec.options.result_flags()])
-        message = f"{spec.recipe.name} imports {', '.join(lacking)}, which the target does not have."
-        raise Refusal("extension-needed", message, f"Build and install them together:  {command}")
 
 
 def _protect_compiled_install(spec: BuildSpec, context: Context) -> None:

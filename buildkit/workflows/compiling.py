@@ -27,7 +27,7 @@ if TYPE_CHECKING:  # imported late, so that a build with nothing to do stays qui
     from buildkit.compile.build import BackendResult
 
 _OF_THE_STACK = re.compile(
-    r"\{(torch|python|cuda|toolkit|compilers|cc|cxx)\}|\{site\}/nvidia/|/usr/(?!local/)|/lib|/bin/"
+    r"\{(torch|python|cuda|toolkit|compilers|cc|cxx)\}|\{site\}/nvidia/|/usr/(?!local/)|/lib(32|64)?/|/bin/"
 )
 
 

@@ -4,9 +4,12 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from buildkit.base import files
 from buildkit.base.context import Context
-from buildkit.base.errors import BuildkitError, InputError, Notice
+from buildkit.base.errors import BuildkitError, InputError, Notice, Refusal
+from buildkit.base.text import command_line
 from buildkit.fetch.recipes import catalogue, resolve
 from buildkit.fetch.recipes.marks import source_facts
 from buildkit.fetch.recipes.projects import only_project
@@ -21,10 +24,12 @@ from buildkit.model.variables import kept_from_logs
 from buildkit.plan.features import asked_for
 from buildkit.plan.planner import decide
 from buildkit.report.records.recorder import Recorder
+from buildkit.target import packages
 from buildkit.target.interpreter import find_interpreter, probe_python
 from buildkit.target.survey import survey_of
 from buildkit.wheels import pruning, swap
 from buildkit.wheels.keys import build_inputs
+from buildkit.wheels.wheel import project_name
 from buildkit.workflows import porting
 from buildkit.workflows.compiling import SourceBuild
 from buildkit.workflows.provisioning import settled
@@ -118,6 +123,19 @@ def _for_source(target: str, spec: BuildSpec, source: Source, context: Context) 
     seen = source_facts(recipe, source, context)
     decided = decide(target, recipe, spec.facts, options, seen)
     return replace(spec, recipe=recipe, options=options, source_facts=seen, plan=decided)
+
+
+def require_needed_extensions(spec: BuildSpec, request: BuildRequest) -> None:
+    """Refuse when an extension that this one imports is absent. pip would build it in isolation, against no torch."""
+    present = packages.installed(spec.facts.python)
+    siblings = set(request.needs if spec.options.deps else ()).difference(map(project_name, request.beside))
+    if lacking := sorted(siblings - present.keys()):
+        message = f"{spec.recipe.name} requires {', '.join(lacking)}, which this command has not installed."
+        raise Refusal("extension-needed", message, "Build and install that first.")
+    if lacking := [name for name in spec.recipe.needs if canonicalize_name(name) not in present]:
+        command = command_line(["buildkit", "build", *lacking, spec.recipe.name, *spec.options.result_flags()])
+        message = f"{spec.recipe.name} imports {', '.join(lacking)}, which the target does not have."
+        raise Refusal("extension-needed", message, f"Build and install them together:  {command}")
 
 
 def settle(target: str, spec: BuildSpec, context: Context, recorder: Recorder, *, fetch: bool) -> BuildSpec:

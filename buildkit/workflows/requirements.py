@@ -23,7 +23,7 @@ from buildkit.target.interpreter import find_interpreter, probe_python
 from buildkit.wheels import installed, swap
 from buildkit.wheels.replacement import refuse_breaking_pins, replacements
 from buildkit.wheels.stage import stage
-from buildkit.workflows import targets
+from buildkit.workflows import targets, wheel_file
 from buildkit.workflows.request import BuildRequest
 
 _FOLLOW_TORCH = ("torchvision", "torchaudio", "torchtext", "torchdata")  # each release is for one release of torch
@@ -62,11 +62,13 @@ def read(
 
 
 def _requests_for(wanted: Requirement, options: Options, pins: OldPins) -> list[BuildRequest]:
-    """Its build, if it compiles against torch and has no wheel that pip would take."""
+    """Its build, if it compiles against torch and has no wheel that pip would take, or is a wheel to be checked."""
     context, name = pins.pip.context, canonicalize_name(wanted.name)
     options, present = replace(options, extras=tuple(sorted(wanted.extras))), packages.installed(pins.pip.python)
-    if wanted.url or name == "torch":
+    if name == "torch" or (wanted.url and name in _FOLLOW_TORCH):
         return []
+    if wanted.url:
+        return [BuildRequest(wanted.url, options)] * wheel_file.is_extension(wanted.url, context)
     if catalogue.find(name, context.env):
         return targets.expanded([BuildRequest(f"{name}{wanted.specifier}", options)], context, strictly=True)
     if packages.satisfies(present, wanted):

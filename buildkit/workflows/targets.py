@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from packaging.utils import canonicalize_name
@@ -11,8 +12,10 @@ from buildkit.base.errors import BuildkitError, InputError, Interrupted, SourceE
 from buildkit.base.secrets import mask
 from buildkit.fetch.recipes import resolve
 from buildkit.fetch.recipes.projects import projects_of
-from buildkit.fetch.targets import parse_target
+from buildkit.fetch.targets import Target, parse_target
 from buildkit.model.options import Options
+from buildkit.target.packages import name_in
+from buildkit.wheels import wheel
 from buildkit.workflows.request import BuildRequest
 
 
@@ -75,7 +78,8 @@ def in_order(requests: Sequence[BuildRequest], context: Context) -> list[BuildRe
     after = {at: sorted(required[at] | {n for n in imported[at] if at not in required[n]}) for at in numbers}
     order, ordered = resolve.after_their_needs(after), []
     for at in order:
-        earlier = {n: name_of(requests[n]) for n in order[: order.index(at)] if n in after[at] and requests[at].found}
+        is_stated = requests[at].found or _is_wheel(requests[at])  # a recipe's `after` is only an order
+        earlier = {n: name_of(requests[n]) for n in order[: order.index(at)] if n in after[at] and is_stated}
         needs = tuple(name for n, name in earlier.items() if n in required[at])
         ordered.append(replace(requests[at], needs=needs, after=tuple(earlier.values())))
     return ordered
@@ -84,8 +88,16 @@ def in_order(requests: Sequence[BuildRequest], context: Context) -> list[BuildRe
 def _required(request: BuildRequest, context: Context) -> frozenset[str]:
     if request.found:
         return request.found.requires
-    recipe = resolve.named_recipe(request.target, context.env)
-    return frozenset(map(canonicalize_name, recipe.after + recipe.needs if recipe else ()))
+    with suppress(BuildkitError, OSError, *wheel.DAMAGE):  # the build raises it again, and leaves a record
+        if _is_wheel(request) and (path := Target(request.target).path):
+            return frozenset(map(name_in, wheel.requires(path)))
+        if recipe := resolve.named_recipe(request.target, context.env):
+            return frozenset(map(canonicalize_name, recipe.after + recipe.needs))
+    return frozenset()
+
+
+def _is_wheel(request: BuildRequest) -> bool:
+    return not request.found and Target(request.target).is_wheel
 
 
 def _imports(request: BuildRequest, other: BuildRequest) -> bool:
@@ -95,4 +107,5 @@ def _imports(request: BuildRequest, other: BuildRequest) -> bool:
 
 def name_of(request: BuildRequest) -> str:
     """The project's canonical name, as far as it is known before the build."""
-    return canonicalize_name((request.found and request.found.name) or request.target)
+    named = request.label if _is_wheel(request) else request.found and request.found.name
+    return canonicalize_name(named or request.target)

@@ -112,6 +112,9 @@ def _requests(listed: Listed, here: Options, facts: Facts, context: Context) -> 
     if options.arch and options.arch.lower() not in ("native", "auto") and listed.fit.why.id == "built-for-other-gpu":
         visible = (gpu.capability for gpu in facts.gpus if gpu.visible and gpu.capability)
         options = replace(options, arch=";".join([options.arch, *visible]))
+    variables = dict(receipt.variables)
+    if receipt.arch_was_implied and options.arch:
+        variables["TORCH_CUDA_ARCH_LIST"], options = options.arch, replace(options, arch=None)
     is_same_toolkit = facts.torch.variant in receipt.torch.split() and os.path.isdir(receipt.cuda_home or "")
     was_intact = listed.fit.state is State.BROKEN and listed.fit.why.id != "installed-without-extensions"
     options = replace(
@@ -124,4 +127,4 @@ def _requests(listed: Listed, here: Options, facts: Facts, context: Context) -> 
         cache=here.cache and not was_intact,  # the cached wheel would be the very one that does not load
     )
     requests = targets.expanded([BuildRequest(receipt.extension.name, options)], context)
-    return [replace(each, variables=tuple(receipt.variables.items())) for each in requests]
+    return [replace(each, variables=tuple(variables.items())) for each in requests]

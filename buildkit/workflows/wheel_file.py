@@ -1,11 +1,11 @@
 """`build FILE.whl`: checking that a wheel from elsewhere fits, then verifying and installing it as our own."""
 
+import re
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from urllib.parse import unquote, urlsplit
 
 from buildkit.base import downloads, files
 from buildkit.base.context import Context
@@ -13,6 +13,7 @@ from buildkit.base.errors import InputError, InstallError, Notice, Refusal, Sour
 from buildkit.base.secrets import mask
 from buildkit.fetch import prebuilt
 from buildkit.fetch.sources.sdist import Link
+from buildkit.fetch.targets import Target
 from buildkit.model.options import Mode
 from buildkit.model.plan import Plan
 from buildkit.model.recipe import Build, Location, Recipe
@@ -46,6 +47,17 @@ class FittingWheel:
     file: Wheel
     spec: BuildSpec
     declared: tuple[str, ...]
+
+
+def is_extension(url: str, context: Context) -> bool:
+    """Whether a wheel is built against torch. One that is not on this machine can show that only by its label."""
+    if re.search(r"\+[\w.]*(torch|pt)\d[^/]*$", unquote(urlsplit(url).path)):
+        return True
+    if not Target(url).path:
+        return False
+    with context.home.scratch() as scratch:
+        provenance, modules = _unpacked(_fetched(url, context)[0], scratch)
+        return bool(provenance) or any(map(binary.links_to_torch, modules))
 
 
 def check(request: BuildRequest, context: Context, recorder: Recorder) -> FittingWheel:
@@ -83,6 +95,7 @@ def check(request: BuildRequest, context: Context, recorder: Recorder) -> Fittin
 def install(request: BuildRequest, context: Context, recorder: Recorder) -> None:
     """Check, verify and install. One that turns out to need another torch is refused like one that says so."""
     found, options = check(request, context, recorder), request.options
+    deciding.require_needed_extensions(found.spec, request)
     with context.home.scratch() as scratch:
         installation = Installation(found.spec, scratch, recorder, context)
         if options.install and not options.force and (package := _as_installed(found)):
@@ -126,7 +139,7 @@ def _refuse(path: Path, found: Sequence[Notice | None]) -> None:
 
 def _fetched(target: str, context: Context) -> tuple[Path, str]:
     """The file, and where it is from."""
-    if is_url(target) and not target.startswith("file:"):
+    if not (path := Target(target).path):
         if context.offline:
             raise SourceError(
                 "offline", f"{mask(target)} cannot be fetched offline.", "Download it, and give the file."
@@ -137,7 +150,7 @@ def _fetched(target: str, context: Context) -> tuple[Path, str]:
             downloads.download(url, partial, context, downloads.DIRECT, sha256 or None)
         context.journal.use(folder)
     else:
-        path = Path(url2pathname(urlsplit(target).path) if is_url(target) else target).expanduser().absolute()
+        path = path.absolute()
         target = str(path)
     if not path.is_file():
         raise SourceError(

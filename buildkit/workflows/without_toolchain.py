@@ -13,23 +13,25 @@ from pathlib import Path
 from buildkit.base.context import Context
 from buildkit.base.errors import BuildkitError, Notice, Refusal, SourceError
 from buildkit.base.events import Journal
+from buildkit.base.secrets import MASK
 from buildkit.compile.inputs import Fingerprints
 from buildkit.compile.places import Places
 from buildkit.fetch.recipes import resolve
 from buildkit.model.facts import Facts
 from buildkit.model.options import Mode
-from buildkit.model.plan import Plan
+from buildkit.model.plan import ArchOrigin, Plan
 from buildkit.model.record import blank
 from buildkit.model.source import Kind, Origin, Source
 from buildkit.model.spec import BuildSpec
 from buildkit.model.stored.cache_entry import CacheEntry
+from buildkit.model.stored.provenance import Provenance
 from buildkit.model.variables import COMPILER_VARIABLES
 from buildkit.plan import archs
 from buildkit.plan.planner import decide
 from buildkit.plan.without_toolchain import covers, with_any_toolchain
 from buildkit.report.records.recorder import Recorder
 from buildkit.wheels import installed, keys
-from buildkit.wheels.cache import WheelCache, listed_inputs
+from buildkit.wheels.cache import WheelCache, listed_inputs, shared_address
 from buildkit.wheels.direct_url import checkout_of
 from buildkit.workflows import deciding
 from buildkit.workflows.compiling import SourceBuild
@@ -49,18 +51,32 @@ class CachedWheel(SourceBuild):
         """The files that it took from outside the source must be the same, as far as this machine has them."""
         if not (entry.evidence and entry.evidence.outside) or entry.evidence.foreign is None:
             return "not all that it was built from is known"
+        if names := ", ".join(_hidden_variables(entry.provenance)):
+            message = f"A cached wheel of {self.spec.plan.name} is not used: it may be for another value of {names}."
+            fix = "If that is no secret, name it under `variables` in a recipe, and build where there is a toolchain."
+            self.context.journal.warn(Notice("variable-not-restored", message, fix))
+            return f"the value of {names} is not kept"
         places, fingerprints = Places.of(self.spec, self.context.home, self.source.ignored), Fingerprints()
         for name, then in entry.evidence.foreign.items():
             if (now := fingerprints.of(places.locate(name))) != then and (now or name.startswith("{source}")):
                 return f"{places.locate(name)} has changed"
         return entry
 
+    def would_serve(self) -> bool:
+        """Whether a cache has its entry, and that holds here. No wheel is fetched."""
+        shared = shared_address(self.spec.options, self.context)
+        with self.context.home.scratch() as scratch:
+            cache = WheelCache(self.inputs, self.spec.recipe, scratch, self.context, shared)
+            entries = filter(None, (cache.find_local(), cache.peek_shared()))
+        return any(not isinstance(self.confirm(each), str) for each in entries)
+
     def notice(self) -> Notice:
         tools = ", ".join(
             filter(None, [self.inputs["toolkit"] and f"nvcc {self.inputs['toolkit']}", self.inputs["compiler"]])
         )
         message = f"This machine cannot compile {self.spec.plan.name}, so a cached wheel of the same source is used."
-        return Notice("cached-without-toolchain", f"{message} It was built with {tools}.")
+        kernels = f", for {' '.join(self.spec.plan.archs)}" * bool(self.spec.plan.archs)
+        return Notice("cached-without-toolchain", f"{message} It was built with {tools}{kernels}.")
 
 
 def candidates(request: BuildRequest, probed: deciding.Probed, context: Context) -> Iterator[CachedWheel]:
@@ -88,13 +104,18 @@ def is_installed(request: BuildRequest, probed: deciding.Probed, context: Contex
     now = {
         name: value for name, value in keys.read_values(provenance.reads, recipe, context.env).items() if name in read
     }
-    if values != now or not (built := _as_built(wanted, inputs)):
+    if values != now or _hidden_variables(provenance) or not (built := _as_built(wanted, inputs)):
         return False
     with context.home.scratch() as scratch:
         entry = WheelCache(inputs, recipe, scratch, context, None).find_local()
     if not (entry and entry.evidence and entry.evidence.foreign is not None):
         return True  # the key is all that there is to go by
     return entry.provenance == provenance and not isinstance(built.confirm(entry), str)
+
+
+def _hidden_variables(provenance: Provenance) -> list[str]:
+    """Those that the build read, and whose values only running setup.py again could compare."""
+    return [name[1:] for name, value in provenance.inputs.items() if name[0] == "$" and MASK in value]
 
 
 def _lacks_tools(request: BuildRequest, probed: deciding.Probed) -> bool:
@@ -118,6 +139,8 @@ def _wanted(request: BuildRequest, probed: deciding.Probed, context: Context) ->
     """The build that a machine with a toolchain would plan. Any fault is left for this machine's own plan to report."""
     quiet = replace(context, journal=Journal())
     equipped = replace(probed, facts=with_any_toolchain(probed.facts))
+    if probed.recipe.source.sdist and request.options.ref == probed.recipe.source.ref:  # so it need not be fetched
+        request = replace(request, options=replace(request.options, ref=None))
     with suppress(BuildkitError):
         spec, source = deciding.decide_compile(
             request, equipped, quiet, Recorder(blank("", request.options), Journal())
@@ -150,6 +173,8 @@ def _as_built(wanted: SourceBuild, inputs: dict[str, str]) -> CachedWheel | None
         return None
     built = tuple(filter(None, inputs.get("architectures", "").split(";")))
     origin, asked = archs.asked_for(spec.options.arch, spec.facts)
+    if origin is ArchOrigin.VARIABLE or (origin is ArchOrigin.NOBODY and spec.options.provision):
+        asked = archs.parse_archs(";".join(spec.plan.archs)) if spec.plan.archs else ()  # what a compile would cover
     if spec.plan.mode is Mode.FULL and not covers(built, asked, origin):
         return None
     return CachedWheel(replace(spec, plan=replace(spec.plan, archs=built)), wanted.source, wanted.context, inputs)

@@ -61,6 +61,13 @@ def test_a_node_with_no_nvcc_takes_the_shared_wheel_that_fits_its_gpu(target, nv
     assert [each["id"] for each in taken["warnings"]] == ["cached-without-toolchain"]
     assert buildkit("sync", "--check", *words, cwd=tmp_path, env=node(tmp_path, "empty-home")).json["in_sync"]
     assert build(project, there, env=bare).json["unchanged"]
+    # With no GPU to go by, a compile would cover every architecture, so --provision is not satisfied by this one.
+    (tmp_path / "nothing/nvidia-smi").unlink()
+    assert "for 8.0." in build(project, there, env=bare).json["warnings"][0]["message"]
+    assert not buildkit("sync", "--check", *words, cwd=tmp_path, env=bare, code=3).json["in_sync"]
+    # As a torch for CUDA 12 would have left it. Nobody has asked for 7.0 by name, so it is dropped.
+    edit(next(envs.site_of(there).glob("*-info/buildkit-receipt.json")), '"arch": "8.0"', '"arch": "7.0;8.0"')
+    assert buildkit("rebuild", "tiny", "--force", *words).json["builds"][0]["cached"]
 
     standins.nvidia_smi(tmp_path / "nothing", ("NVIDIA H100", "9.0"))
     assert buildkit("list", *words, env=bare).json["extensions"][0]["state"] == "stale"
@@ -92,6 +99,31 @@ def test_with_no_compiler_a_cached_wheel_serves_only_while_all_its_sources_are_t
     assert is_served() == (True, True)
     write(project, {"other.cpp": "int other() { return 2; }"})
     assert is_served() == (False, False)
+
+
+def test_with_no_compiler_a_private_variable_cannot_be_compared_and_the_plan_knows(target, home, tmp_path):
+    env, project = target("cpu"), tiny_project(tmp_path / "tiny", setup="import os; os.getenv('HEAD_DIM')")
+    build(project, env, env={"HEAD_DIM": "64"})
+    bare = node(tmp_path) | {"BUILDKIT_HOME": home.data}
+    assert (
+        "another value of HEAD_DIM"
+        in buildkit("build", project, "--python", env, env=bare | {"HEAD_DIM": "128"}, code=3).err
+    )
+    write(tmp_path, {"buildkit.toml": 'schema = 1\n[[extensions]]\nname = "./tiny"\n'})
+    buildkit("sync", "--check", "--python", env, cwd=tmp_path, env=bare | {"HEAD_DIM": "128"}, code=3)
+    buildkit("plan", project, "--python", env, env=bare, code=3)
+
+
+def test_wheel_files_come_after_those_that_they_require_and_are_checked_in_a_requirements_file(target, tmp_path):
+    env = target("cpu")
+    first = wheel_file(tmp_path, "aa", "1.0", {"aa.py": "import zz_bk"}, "zz-bk")
+    second = wheel_file(tmp_path, "zz_bk", "1.0+torch2.13", {"zz_bk.py": ""})
+    done = buildkit("build", first, second, "--offline", "--python", env, "--json").json
+    assert [each["name"] for each in done["builds"]] == ["zz-bk", "aa"]
+    labelled = wheel_file(tmp_path, "far", "1.0+pt21cpu", {"far.py": ""})
+    listing = write(tmp_path, {"r.txt": f"far @ {labelled.as_uri()}"}) / "r.txt"
+    refused = buildkit("build", "-r", listing, "--python", env, "--json", code=3).json
+    assert refused["error"]["id"] == "torch-binary-mismatch" and not list(envs.site_of(env).glob("far*"))
 
 
 def test_a_wheel_file_is_checked_verified_and_installed(target, server, tmp_path):

@@ -26,6 +26,7 @@ from tests.support.kit import (
 )
 
 UV = Path(sys.executable).with_name("uv")
+TAKE_TOKEN = "sys.argv = [each for each in sys.argv if each not in ('--token', 'hunter2' * 2)]"
 
 
 def listed(env, **options):
@@ -127,6 +128,8 @@ def test_pip_freeze_names_each_source_and_gives_the_same_again(target, tmp_path)
     env, names = target("cpu"), ("folder", "archive", "repository")
     folder, unpacked, repository = (python_project(tmp_path / name, {f"{name}.py": ""}, name) for name in names)
     head, archive = commit(repository), zipped(unpacked, tmp_path / "a b.zip")
+    commit(folder)
+    write(folder, {"folder.py": "uncommitted = True"})
     buildkit("build", folder, archive, f"git+{repository.as_uri()}@master", "--python", env)
     frozen = freeze(env)
     assert f"folder @ {folder.as_uri()}\n" in frozen and f"archive @ {archive.as_uri()}#sha256=" in frozen
@@ -137,6 +140,8 @@ def test_pip_freeze_names_each_source_and_gives_the_same_again(target, tmp_path)
     # The same files in another folder are the same wheel, and that folder is its source from now on.
     moved = folder.rename(tmp_path / "moved")
     assert build(moved, env).json["unchanged"] and f"folder @ {moved.as_uri()}\n" in freeze(env)
+    repository.rename(tmp_path / "gone")  # its commit is in the mirror, under the branch's name
+    buildkit("rebuild", "repository", "--force", "--python", env)
     pip(env, "uninstall", "-y", *names)
     assert list(installed_files(env)) == [Path("stack.pth")]
 
@@ -222,3 +227,41 @@ def test_a_recipe_chooses_its_revision_anew_and_a_given_source_stays(target, ape
     assert asked() == (str(tmp_path / "apex.toml"), None, None)
     assert asked("--ref", "master")[1:] == (None, head)
     assert asked("--source", "apex")[1:] == (str(apex), None)
+    git(apex, "tag", "--delete", "v1")  # so that another address of it is a fork without the recipe's revision
+    assert asked("--source", f"{apex.as_uri()}/.git")[2] == head
+
+
+def test_an_editable_package_with_no_init_file_beside_another_pythons_module(target, tmp_path):
+    env, project = target("cpu"), tiny_project(tmp_path / "knn", name="knn")
+    edit(project / "setup.py", "CppExtension('knn'", "CppExtension('knn._C'")
+    old = write(project, {"knn/_C.cpython-39-x86_64-linux-gnu.so": "of another Python"}) / "knn"
+    build(project, env, "-e")
+    assert states(env) == {"knn": "current"}
+    buildkit("remove", "knn", "--python", env)
+    assert [path.name for path in old.iterdir()] == ["_C.cpython-39-x86_64-linux-gnu.so"]
+
+
+def test_a_rebuild_keeps_the_order_of_imports_and_goes_on_without_one_recipe(target, tmp_path):
+    env, root = target("cpu"), tmp_path / "paper"
+    python_project(root, {"amodel/__init__.py": "import zops"}, "amodel")
+    python_project(tmp_path / "zops", {"zops/__init__.py": ""}, "zops")
+    python_project(tmp_path / "lost", {"lost.py": ""}, "lost")
+    write(tmp_path, {"lost.toml": 'schema = 1\nname = "lost"\nsource.path = "lost"\nmodes.python = {}\n'})
+    buildkit("build", root, tmp_path / "zops", tmp_path / "lost.toml", "--python", env)
+    (tmp_path / "lost.toml").unlink()
+    done = buildkit("rebuild", "amodel", "lost", "zops", "--force", "--python", env, "--json", code=None).json
+    assert [each["name"] for each in done["builds"] if each["status"] == "succeeded"] == ["zops", "amodel"]
+    assert done["status"] == "failed"
+
+
+def test_a_secret_flag_is_in_no_receipt_and_a_namesake_on_the_index_is_only_offered(target, tmp_path):
+    env, project = target("cpu"), python_project(tmp_path / "p", {"pkg.py": ""}, setup="import sys; " + TAKE_TOKEN)
+    done = build(project, env, "--setup-flag=--token", "--setup-flag=hunter2hunter2").json
+    (receipt,) = envs.site_of(env).glob("*-info/buildkit-receipt.json")
+    assert "hunter2" not in receipt.read_text() + done["repeat"] and listed(env)["pkg"]["source"] is None
+
+    private = linked_to_torch(tmp_path / "ops", "my_ops")
+    pip(env, "wheel", "--no-build-isolation", "--no-deps", "-w", tmp_path / "house", private)
+    pip(env, "install", "--no-index", "-f", tmp_path / "house", "my_ops")
+    refused = buildkit("rebuild", "my-ops", "--force", "--python", env, "--json", code=3).json["error"]
+    assert refused["id"] == "source-unknown" and refused["fix"].endswith("buildkit build my-ops==1.0")

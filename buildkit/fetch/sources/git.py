@@ -58,7 +58,7 @@ class Mirror:
         self.journal.use(self.path)
         with self.context.home.claim(self.path):
             self._prepare()
-            known = self._commit(name)
+            known = self._commit(name) or (self._commit(ref) if _COMMIT.fullmatch(ref) else None)  # as a branch's tip
             if known and (self.context.offline or (_ABBREVIATED.fullmatch(ref) and known.startswith(ref))):
                 return known
             if self.context.offline and is_url(self.url) and not self.url.startswith("file:"):

@@ -23,6 +23,7 @@ class Receipt:
     cuda_home: str | None = None
     torch: str = ""  # with which it was verified
     private_variables: tuple[str, ...] = ()  # that were set and read, but whose values are not kept
+    arch_was_implied: bool = False  # by TORCH_CUDA_ARCH_LIST or the GPUs, so another stack may leave some out
 
 
 RECEIPT = FileFormat("receipt", Receipt)

@@ -75,7 +75,7 @@ def check_extensions(facts: Facts, extensions: list[Found], context: Context) ->
             cause = recipe.impostor.cause
             known = next((each for each in signatures.table().causes if each.id == cause and each.message), None)
             yield error(cause, known.message, known.fix) if known else error(cause, f"This {name} is another project.")
-        elif should_have_modules and not installed.modules_of(package):
+        elif should_have_modules and not installed.modules_of(package, facts.python):
             fix = f"To see why:  buildkit plan {recipe.name}"
             yield warning("installed-without-extensions", f"{name} is installed with nothing compiled.", fix)
 

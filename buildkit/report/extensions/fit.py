@@ -59,7 +59,7 @@ class Fit:
 def extensions_in(python: Python) -> dict[Package, dict[str, Path]]:
     """Each extension of the target, with its compiled modules."""
     present = packages.installed(python).values()
-    return {each: linked for each in present if (linked := _torch_modules(each)) or installed.is_ours(each)}
+    return {each: linked for each in present if (linked := _torch_modules(each, python)) or installed.is_ours(each)}
 
 
 def find_extensions(python: Python, context: Context) -> list[Found]:
@@ -76,10 +76,10 @@ def find_extensions(python: Python, context: Context) -> list[Found]:
     ]
 
 
-def _torch_modules(package: Package) -> dict[str, Path]:
+def _torch_modules(package: Package, python: Python) -> dict[str, Path]:
     if package.name == "torch" or package.name.startswith("nvidia-"):
         return {}
-    modules, is_ours = installed.modules_of(package).items(), installed.is_ours(package)
+    modules, is_ours = installed.modules_of(package, python).items(), installed.is_ours(package)
     return {name: path for name, path in modules if is_ours or binary.links_to_torch(path)}
 
 

@@ -1,7 +1,6 @@
 """Where an installed extension came from, as the receipt by which it can be built again."""
 
 import os
-import re
 from contextlib import suppress
 
 from packaging.utils import canonicalize_name
@@ -11,6 +10,7 @@ from buildkit.base.context import Context
 from buildkit.base.errors import InputError
 from buildkit.base.process import Environment
 from buildkit.base.secrets import MASK
+from buildkit.base.text import command_line
 from buildkit.fetch.recipes import catalogue
 from buildkit.fetch.targets import parse_target
 from buildkit.model.recipe import Recipe
@@ -41,7 +41,7 @@ def receipt_for(package: Package, context: Context) -> Receipt | None:
     A wheel file is the answer only where no source is known, since nothing can be built from one.
     """
     own = RECEIPT.read_or_none(package.info / RECEIPT_NAME)
-    if own and MASK in f"{own.extension.name}{own.extension.source}":  # its address held a secret
+    if own and MASK in str(own.extension):  # its address or a flag held a secret
         return None
     if own and not is_wheel_file(own):
         return own
@@ -57,7 +57,9 @@ def without_source(package: Package, env: Environment) -> str:
         return "Install the matching release:  buildkit advise"
     if recipe := recipes_by_distribution(env).get(package.name):
         return f"If it is no fork, build its maintainers' source:  buildkit build {recipe.name}"
-    return "Install its release for this torch with pip, or give its folder or URL to `buildkit build`."
+    advice = "Install its release for this torch with pip, or give its folder or URL to `buildkit build`."
+    by_name = command_line(["buildkit", "build", f"{package.name}=={package.version.partition('+')[0]}"])
+    return advice if direct_url.read(package) else f"{advice}\nIf it is from the package index:  {by_name}"
 
 
 def is_wheel_file(receipt: Receipt) -> bool:
@@ -96,8 +98,5 @@ def _noted(package: Package, env: Environment) -> Extension | None:
         return Extension(recipe.name, ref=ref, features=features) if recipe and is_recipes else None
     if direct_url.read(package) or files.read_or_empty(package.info / "INSTALLER").strip() not in ("pip", "uv"):
         return None
-    if recipe and recipe.source.sdist:  # it was asked for by name
-        return Extension(recipe.name, ref=release)
-    # No index serves a plain `linux` wheel, so pip has built it from that release's sdist.
-    is_local = re.search(r"^Tag: \S+-linux_", files.read_or_empty(package.info / "WHEEL"), re.MULTILINE)
-    return Extension(f"{package.name}=={release}") if is_local and not recipe and release == package.version else None
+    # It was asked for by name. Without a recipe, what the index has under that name may be a stranger's.
+    return Extension(recipe.name, ref=release) if recipe and recipe.source.sdist else None

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from buildkit.base import schema
 from buildkit.base.process import Environment
-from buildkit.base.secrets import MASK, mask, without_login
+from buildkit.base.secrets import MASK, masked, without_login
 from buildkit.fetch.recipes import catalogue
 from buildkit.fetch.targets import Target, parse_target
 from buildkit.model.plan import ArchOrigin
@@ -22,7 +22,8 @@ from buildkit.wheels.keys import torch_input
 def install_notes(record: Record, env: Environment) -> dict[str, bytes]:
     """The files that an install adds to its dist-info. An editable one has its direct_url.json already."""
     described = None if record.options.editable else direct_url.describe(record)
-    notes = {RECEIPT_NAME: mask(schema.to_json(receipt_of(record, env))), direct_url.NAME: described}
+    receipt = masked(schema.plain(receipt_of(record, env)))
+    notes = {RECEIPT_NAME: schema.to_json(receipt), direct_url.NAME: described}
     return {name: text.encode() for name, text in notes.items() if text}
 
 
@@ -30,11 +31,11 @@ def receipt_of(record: Record, env: Environment) -> Receipt:
     """The source stays the one that was built, unless the recipe chose it to suit the torch."""
     options, plan = record.options, record.plan
     assert plan
-    was_implied = plan.arch_origin in (ArchOrigin.VARIABLE.value, ArchOrigin.GPUS.value)
+    was_implied = not options.arch and plan.arch_origin in (ArchOrigin.VARIABLE.value, ArchOrigin.GPUS.value)
     extension = replace(
         _source(record, env),
         features=options.features,
-        arch=options.arch or (";".join(plan.archs) if was_implied else None),
+        arch=";".join(plan.archs) if was_implied else options.arch,
         mode=options.mode.value if options.mode else None,
         allow_minor_mismatch=options.allow_minor_mismatch,
         setup_flags=options.setup_flags,
@@ -51,7 +52,7 @@ def receipt_of(record: Record, env: Environment) -> Receipt:
     cuda_home = options.cuda_home and os.path.abspath(os.path.expanduser(options.cuda_home))
     private = tuple(name for name in record.user_variables() if name not in variables)
     how = (options.provision, options.deps, cuda_home)
-    return Receipt(RECEIPT.version, extension, variables, *how, torch_input(plan.torch), private)
+    return Receipt(RECEIPT.version, extension, variables, *how, torch_input(plan.torch), private, was_implied)
 
 
 def _source(record: Record, env: Environment) -> Extension:
@@ -68,7 +69,7 @@ def _source(record: Record, env: Environment) -> Extension:
     is_recipes = not asked.source and (
         not file.exists() or _places(catalogue.load(file).source) == _places(recipe.source)
     )
-    is_chosen = recipe.revisions and not asked.ref and origin.ref == plan.ref
+    is_chosen = recipe.revisions and not asked.ref and plan.ref and origin.ref == plan.ref
     ref = None if is_chosen else commit or (asked.ref if is_recipes else None)
     return Extension(name, None if is_recipes else _place(origin), ref)
 
