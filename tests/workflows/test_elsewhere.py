@@ -61,13 +61,13 @@ def test_a_node_with_no_nvcc_takes_the_shared_wheel_that_fits_its_gpu(target, nv
     assert [each["id"] for each in taken["warnings"]] == ["cached-without-toolchain"]
     assert buildkit("sync", "--check", *words, cwd=tmp_path, env=node(tmp_path, "empty-home")).json["in_sync"]
     assert build(project, there, env=bare).json["unchanged"]
+    # As a torch for CUDA 12 would have left it. Nobody has asked for 7.0 by name, so it is dropped.
+    edit(next(envs.site_of(there).glob("*-info/buildkit-receipt.json")), '"arch": "8.0"', '"arch": "7.0;8.0"')
+    assert buildkit("rebuild", "tiny", "--force", *words).json["builds"][0]["cached"]
     # With no GPU to go by, a compile would cover every architecture, so --provision is not satisfied by this one.
     (tmp_path / "nothing/nvidia-smi").unlink()
     assert "for 8.0." in build(project, there, env=bare).json["warnings"][0]["message"]
     assert not buildkit("sync", "--check", *words, cwd=tmp_path, env=bare, code=3).json["in_sync"]
-    # As a torch for CUDA 12 would have left it. Nobody has asked for 7.0 by name, so it is dropped.
-    edit(next(envs.site_of(there).glob("*-info/buildkit-receipt.json")), '"arch": "8.0"', '"arch": "7.0;8.0"')
-    assert buildkit("rebuild", "tiny", "--force", *words).json["builds"][0]["cached"]
 
     standins.nvidia_smi(tmp_path / "nothing", ("NVIDIA H100", "9.0"))
     assert buildkit("list", *words, env=bare).json["extensions"][0]["state"] == "stale"
