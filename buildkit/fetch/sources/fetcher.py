@@ -6,8 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from urllib.parse import quote, urlsplit
-from urllib.request import url2pathname
+from urllib.parse import quote
 
 from buildkit.base import downloads, files, schema
 from buildkit.base.context import Context
@@ -18,7 +17,7 @@ from buildkit.fetch.pip import Pip
 from buildkit.fetch.sources import archive, sdist, tree
 from buildkit.fetch.sources.folder import from_folder
 from buildkit.fetch.sources.git import ALL_SUBMODULES, Mirror, RefNotFound
-from buildkit.fetch.targets import parse_target
+from buildkit.fetch.targets import Target, parse_target
 from buildkit.model.facts import Python
 from buildkit.model.recipe import Location
 from buildkit.model.source import Kind, Origin, Source, is_url, kind_of
@@ -79,10 +78,9 @@ class Fetcher:
         wanted = (
             replace(wanted, ref=target.ref, ref_is_users=True) if target.ref and not wanted.ref_is_users else wanted
         )
-        if text.startswith("file:") and (kind is Kind.ARCHIVE or not wanted.ref_is_users):
-            path = Path(url2pathname(urlsplit(text).path))
-            if path.is_file() or plain_folder(text):
-                text, local = str(path), path
+        path = target.path if text.startswith("file:") and (kind is Kind.ARCHIVE or not wanted.ref_is_users) else None
+        if path and (path.is_file() or plain_folder(text)):
+            text, local = str(path), path
         if not is_url(text) and not local.exists():
             fix = "Check the path, and quote it if it has spaces."
             raise SourceError("source-not-found", f"{text} does not exist.", fix)
@@ -201,11 +199,9 @@ class Fetcher:
 
 def plain_folder(place: str) -> Path | None:
     """The folder that a path or URL names, if it is built as it lies there and not from a commit."""
-    if place.startswith("file:"):
-        path = Path(url2pathname(urlsplit(place).path))
-        return path if path.is_dir() and not _is_repository(path) else None
-    path = Path(place).expanduser().absolute()
-    return path if not is_url(place) and path.is_dir() and not _is_bare(path) else None
+    path = Target(place).path
+    is_cloned = _is_repository if place.startswith("file:") else _is_bare
+    return path.absolute() if path and path.is_dir() and not is_cloned(path) else None
 
 
 def _is_bare(path: Path) -> bool:
