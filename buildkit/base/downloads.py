@@ -27,6 +27,8 @@ from buildkit.base.text import size
 T = TypeVar("T")
 ATTEMPTS = 3
 OPTIONAL_SECONDS = 10
+_OPTIONAL_RATE = 20_000  # bytes a second, below which compiling is quicker
+_HEADWAY = 1 << 20
 MAX_DOWNLOAD = 16 << 30
 _RETRIED = {408, 416, 425, 429, 500, 502, 503, 504}
 
@@ -35,6 +37,7 @@ class TransientError(SourceError):
     """A failure that another attempt may not meet."""
 
     wait = 0.0
+    made_headway = False  # then the attempts are counted anew
 
 
 class NotFound(SourceError):
@@ -50,7 +53,7 @@ class Access:
     proxy: str | None = None
     trusted_hosts: tuple[str, ...] = ()
     accept: str = "*/*"
-    is_optional: bool = False  # then a server that gives nothing gets one short try
+    is_optional: bool = False  # then a server that gives nothing gets one short try, and a very slow one a few
 
 
 DIRECT = Access()
@@ -58,16 +61,18 @@ DIRECT = Access()
 
 def retrying(attempt: Callable[[], T], context: Context) -> T:
     """Call `attempt` again after each TransientError, with a growing pause."""
-    for number in range(1, ATTEMPTS):
+    number = 0
+    while True:
         try:
             return attempt()
         except TransientError as error:
+            if (number := 1 if error.made_headway else number + 1) == ATTEMPTS:
+                raise
             stall = context.stall_seconds
             wait = min(max(error.wait, 2**number * stall / 120), stall)
             context.journal.note(error.message)
             context.journal.emit(Waiting(f"{error.message} Trying again in {wait:.0f} s ({number + 1} of {ATTEMPTS})."))
             time.sleep(wait)
-    return attempt()
 
 
 def download(url: str, path: Path, context: Context, access: Access = DIRECT, sha256: str | None = None) -> str:
@@ -104,12 +109,16 @@ def _transfer(url: str, path: Path, context: Context, access: Access, sha256: st
     """Bring `path` to its end, from what it holds already."""
     context.journal.log(f"GET {url}")
 
+    furthest = 0
+
     def attempt() -> None:
+        nonlocal furthest
         try:
             transfer.attempt()
         except TransientError as error:
             if access.is_optional and not out.tell():
                 raise SourceError(error.id, error.message, error.fix) from None
+            error.made_headway, furthest = out.tell() > furthest + _HEADWAY, max(furthest, out.tell())
             raise
         out.flush()
         if sha256 and (found := files.sha256(path)) != sha256.lower():
@@ -156,11 +165,12 @@ class _Transfer:
             name = unquote(urlsplit(self.url).path.rstrip("/").rpartition("/")[2])
             read = getattr(response, "read1", response.read)
             mark, marked_at = self.out.tell(), time.monotonic()
+            least = _OPTIONAL_RATE * self._stall_seconds if self.access.is_optional else 1024
             while block := self._guarded(lambda: read(1 << 18)):
                 self.out.write(block)
                 if max(self.out.tell(), total) > MAX_DOWNLOAD:
                     raise self._error(SourceError, f"it is over the limit of {size(MAX_DOWNLOAD)}")
-                if self.out.tell() - mark >= 1024:
+                if self.out.tell() - mark >= least:
                     mark, marked_at = self.out.tell(), time.monotonic()
                 elif time.monotonic() - marked_at > self._stall_seconds:
                     raise self._error(TransientError, "the transfer stalled")

@@ -1,5 +1,6 @@
-"""The user's certificates, proxies and conda settings."""
+"""Poor connections, and the user's certificates, proxies and conda settings."""
 
+import random
 import ssl
 import subprocess
 
@@ -29,6 +30,18 @@ def certificates(server, tmp_path):
     server.get_request = lambda: (lambda plain, address: (tls.wrap_socket(plain, server_side=True), address))(*accept())
     server.url = server.url.replace("http:", "https:")
     return folder
+
+
+def test_a_download_goes_on_for_as_long_as_it_makes_headway(server, tmp_path):
+    content = random.Random(0).randbytes(11 << 20)
+    write(server.folder, {"file": content})
+    server.always = "piece"
+    downloads.download(f"{server.url}/file", tmp_path / "file", context())
+    assert (tmp_path / "file").read_bytes() == content and len(server.requests) == 6
+    server.always = "truncate"  # the same half each time
+    with pytest.raises(SourceError, match="the connection closed"):
+        downloads.download(f"{server.url}/file", tmp_path / "again", context())
+    assert len(server.requests) == 6 + 3
 
 
 def test_a_folder_of_certificates(server, certificates, tmp_path):

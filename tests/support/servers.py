@@ -46,6 +46,17 @@ class Handler(http.server.SimpleHTTPRequestHandler):
     def fault_stall(self):
         self.server.over.wait(60)
 
+    def fault_trickle(self):
+        self.answer(200, length=1 << 28)
+        while not self.server.over.wait(0.5):
+            self.wfile.write(b"x" * 2048)
+
+    def fault_piece(self):
+        """Two MiB more of the file."""
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        rest = self.content()[start:]
+        self.answer(206 if start else 200, rest[: 2 << 20], len(rest))
+
     def fault_reset(self):
         self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.connection.close()
