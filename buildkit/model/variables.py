@@ -16,6 +16,7 @@ COMPILER_VARIABLES += ["CCC_OVERRIDE_OPTIONS", "MACOSX_DEPLOYMENT_TARGET", "ARCH
 # With one of these, a build is not what the project's maintainers have built.
 BUILD_CHANGING = [name for name in COMPILER_VARIABLES if name.endswith("FLAGS") or name in ("CL", "_CL_", "LINK")]
 BUILD_CHANGING += ["NVCC_FLAGS", "CUDAFLAGS", "WITH_SYMBOLS", "LINE_INFO", "DIST_EXTRA_CONFIG"]
+BUILD_CHANGING += ["LDSHARED", "LDCXXSHARED", "CCC_OVERRIDE_OPTIONS"]
 # buildkit sets these itself, or they usually say only where and how fast. They are in no key.
 INCIDENTAL = {"PATH", "HOME", "PWD", "OLDPWD", "TMPDIR", "TEMP", "TMP", "USER", "TERM", "SHLVL", "_", "MAX_JOBS"}
 INCIDENTAL |= {"NVCC_THREADS", "PYTHONPATH", "VIRTUAL_ENV", "CUDA_HOME", "CUDA_PATH", "CC", "CXX", "CONDA_PREFIX"}

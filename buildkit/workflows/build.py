@@ -173,10 +173,11 @@ def _compile(request: BuildRequest, probed: deciding.Probed, context: Context, r
 
 def _offer(request: BuildRequest, probed: deciding.Probed, context: Context) -> PrebuiltWheel | None:
     """The maintainers' wheel that may serve. A source of the user's is always compiled."""
-    offer = None if probed.source else PrebuiltWheel.planned(probed.recipe, probed.facts, request.options, context)
-    if not offer or offer.was_compiled():
+    offer = None if probed.source else PrebuiltWheel.planned(probed.recipe, probed.facts, request, context)
+    if offer and offer.was_compiled():
+        context.journal.note("the maintainers' wheel is not looked for, as the one compiled in its place is cached")
         return None
-    return replace(offer, spec=replace(offer.spec, beside=request.beside), pinned=request.prebuilt)
+    return offer
 
 
 def _would_take(offer: PrebuiltWheel, recorder: Recorder) -> bool:

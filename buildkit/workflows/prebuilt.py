@@ -1,7 +1,7 @@
 """Taking the maintainers' wheel in place of a build. Any miss or fault is only a reason to compile."""
 
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -9,23 +9,27 @@ from buildkit.base import files
 from buildkit.base.context import Context
 from buildkit.base.downloads import NotFound
 from buildkit.base.errors import BuildkitError, Notice, SourceError
+from buildkit.base.process import Environment
 from buildkit.base.secrets import mask, without_login
 from buildkit.compile.environment import inherited
 from buildkit.fetch import prebuilt
 from buildkit.fetch.pip import Pip
+from buildkit.fetch.recipes import catalogue
 from buildkit.fetch.sources.sdist import Link
 from buildkit.model.facts import Facts
-from buildkit.model.options import Options
+from buildkit.model.options import Mode
 from buildkit.model.recipe import Recipe
 from buildkit.model.record import PREBUILT_SHA256, PREBUILT_URL, Prebuilt, Record
 from buildkit.model.spec import BuildSpec
 from buildkit.model.stored.cache_entry import CACHE_ENTRY, CacheEntry
 from buildkit.model.stored.provenance import PROVENANCE, Provenance
-from buildkit.model.variables import BUILD_CHANGING
+from buildkit.model.variables import BUILD_CHANGING, COMPILER_VARIABLES
 from buildkit.plan.prebuilt import decide_prebuilt, uncovered
 from buildkit.report.records.recorder import Recorder
+from buildkit.target.compiler_variables import read_variable
 from buildkit.wheels import binary, keys, wheel
 from buildkit.wheels.cache import WheelCache
+from buildkit.workflows.request import BuildRequest
 
 
 @dataclass(frozen=True)
@@ -37,16 +41,13 @@ class PrebuiltWheel:
     pinned: Prebuilt | None = None  # by a replay
 
     @classmethod
-    def planned(cls, recipe: Recipe, facts: Facts, options: Options, context: Context) -> "PrebuiltWheel | None":
-        if not (plan := decide_prebuilt(recipe, facts, options)):
+    def planned(cls, recipe: Recipe, facts: Facts, request: BuildRequest, context: Context) -> "PrebuiltWheel | None":
+        if not (plan := decide_prebuilt(recipe, facts, request.options)):
             return None
-        patterns = (*BUILD_CHANGING, *recipe.variables)
-        is_set = (name for name, value in sorted(inherited(recipe, context.env).items()) if value.strip())
-        if given := [name for name in is_set if any(fnmatchcase(name, each) for each in patterns)]:
-            message = f"{given[0]} is set, so {recipe.name} is compiled, and its maintainers' wheel is not looked for."
-            context.journal.warn(Notice("prebuilt-ruled-out", message, f"If that is not meant, unset {given[0]}."))
+        if not request.prebuilt and (notice := _changed_by_variable(recipe, context.env) or _changed_copy(recipe)):
+            context.journal.warn(notice)
             return None
-        return cls(BuildSpec(recipe, plan, facts, options), context)
+        return cls(BuildSpec(recipe, plan, facts, request.options, beside=request.beside), context, request.prebuilt)
 
     @property
     def inputs(self) -> dict[str, str]:
@@ -94,11 +95,15 @@ class PrebuiltWheel:
         if found.partition("+")[0] != plan.ref:
             raise SourceError("wheel-invalid", f"{raw.name} holds the version {found}, not {plan.ref}.")
         with zipfile.ZipFile(raw) as packed:
-            names = [name for name in packed.namelist() if binary.is_compiled(Path(name)) and plan.archs]
+            names = [name for name in packed.namelist() if binary.is_compiled(Path(name)) and plan.mode is Mode.FULL]
             for code in filter(None, (binary.gpu_code(Path(packed.extract(name, folder))) for name in names)):
                 if lacking := uncovered(plan, code):
                     message = f"{raw.name} has no code for {' '.join(lacking)}, only {' '.join(sorted(code))}."
                     raise SourceError("built-for-other-gpu", message)
+                if not plan.archs:
+                    message = f"No GPU is visible to check the wheel against. It has code for {' '.join(sorted(code))}."
+                    fix = "Name the GPU, as in --arch 8.6. A node with that GPU then finds it in the cache."
+                    self.context.journal.warn(Notice("no-gpu-at-build", message, fix))
 
     def confirm(self, entry: CacheEntry) -> CacheEntry | str:
         """A published release does not change."""
@@ -121,4 +126,38 @@ class PrebuiltWheel:
 
     @property
     def _note(self) -> Path:
-        return self.context.home.cache / "facts" / f"compiled-{files.digest(self.inputs)}"
+        """With other tools the compiled wheel would not serve, and asking is quicker than compiling again."""
+        facts, env = self.spec.facts, self.context.env
+        tools = [*map(str, facts.compilers), *(each.version for each in facts.toolkits)]
+        variables = [env.get(name) for name in COMPILER_VARIABLES]
+        return self.context.home.cache / "facts" / f"compiled-{files.digest(self.inputs, tools, variables)}"
+
+
+def _changed_by_variable(recipe: Recipe, env: Environment) -> Notice | None:
+    env, patterns = inherited(recipe, env), (*BUILD_CHANGING, *recipe.variables)
+    is_set = (name for name, value in sorted(env.items()) if value.strip())
+    if given := [name for name in is_set if any(fnmatchcase(name, each) for each in patterns)]:
+        return _ruled_out(recipe, f"{given[0]} is set", f"unset {given[0]}")
+    if given := [name for name in ("CC", "CXX") if read_variable(name, env).arguments]:
+        return _ruled_out(recipe, f"{given[0]} holds flags", f"unset {given[0]}")
+    return None
+
+
+def _changed_copy(recipe: Recipe) -> Notice | None:
+    """For a copy of one of our recipes that keeps its address, but builds something else."""
+
+    def built(each: Recipe) -> object:
+        switches = {mode: (build.flags, build.env) for mode, build in each.modes.items()}
+        return replace(each.source, ref=None, sha256=None), switches
+
+    path = catalogue.find(recipe.distribution or recipe.name, {})
+    original = catalogue.load(path) if path else recipe
+    if original.prebuilt != recipe.prebuilt or built(original) == built(recipe):
+        return None
+    why = "This recipe has another source or other switches than buildkit's own"
+    return _ruled_out(recipe, why, f"compare it with {path}")
+
+
+def _ruled_out(recipe: Recipe, why: str, cure: str) -> Notice:
+    message = f"{why}, so {recipe.name} is compiled, and its maintainers' wheel is not looked for."
+    return Notice("prebuilt-ruled-out", message, f"If that is not meant, {cure}.")

@@ -80,6 +80,8 @@ def replay(old: Record, here: Options, context: Context) -> ReplayResult:
         raise Refusal("replay-drift", f"This is not the environment of {old.id}:\n{rows}", fix)
     if any(each.name == "mode" for each in drift):
         request = replace(request, options=replace(request.options, mode=None))
+    if any(each.name in ("source", "python", "abi") for each in drift):  # the recorded download is for another stack
+        request = replace(request, prebuilt=None)
     return replace(_compared(old, building.build(request, context).record, drift), unrestored=unrestored)
 
 

@@ -13,7 +13,7 @@ from buildkit.model.facts import Gpu
 from buildkit.model.options import Options
 from buildkit.plan.prebuilt import decide_prebuilt, uncovered
 from tests.support import standins
-from tests.support.kit import PROJECTS, build, buildkit, python_says, tiny_project, tool, write
+from tests.support.kit import PROJECTS, build, buildkit, edit, python_says, tiny_project, tool, write
 
 TAG = "cp{}{}".format(*sys.version_info)
 NAME = f"tiny-1.0+pt213cpu-{TAG}-{TAG}-linux_x86_64.whl"
@@ -60,7 +60,7 @@ def test_a_match_is_taken_recorded_replayed_and_kept(recipe, server, target, tmp
     ran = build(file, env, env={"CXX": "there-is-no-compiler"})
     assert ran.json["prebuilt"]["sha256"] == files.sha256(wheel) and answer(env) == "7"
     assert "maintainers' wheel" in ran.err and files.sha256(wheel) in buildkit("report").out
-    assert buildkit("replay", ran.json["id"], "--python", env, "--json").json["identical"]
+    assert buildkit("replay", ran.json["id"], "--python", env, "--json", env={"CFLAGS": "-O1"}).json["identical"]
     server.requests.clear()
     manifest = write(tmp_path, {"buildkit.toml": 'schema = 1\n[[extensions]]\nname = "tiny.toml"\n'})
     assert buildkit("sync", manifest, "--check", "--python", env, "--json").json["in_sync"]
@@ -92,18 +92,42 @@ def test_a_page_is_searched_along_each_axis(recipe, server, target):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fault", ["absent", "stall", "page", "does not load", "another release"])
+@pytest.mark.parametrize("fault", ["absent", "stall", "trickle", "page", "does not load", "another release"])
 def test_any_miss_or_fault_compiles(fault, recipe, server, target):
     env, file = target("cpu"), recipe()
     if fault != "absent":
         code = "int absent(); int loaded = absent();" * (fault == "does not load")
         publish(server.folder / "v1.0" / NAME, env, code=code, version="0.9" if fault == "another release" else "1.0")
-    server.always = fault if fault in ("stall", "page") else None
+    server.always = fault if fault in ("stall", "trickle", "page") else None
     ran = build(file, env)
     assert ran.ids("warnings") == ["prebuilt-not-used"] and not ran.json["prebuilt"] and answer(env) == "42"
-    assert len(server.requests) <= 2
+    assert len(server.requests) <= (4 if fault == "trickle" else 2)
     server.requests.clear()
     assert build(file, env).json["unchanged"] and not server.requests
+    if fault == "absent":  # where the compiled wheel would not serve, it is asked for again
+        publish(server.folder / "v1.0" / NAME, env)
+        assert build(file, env, env={"CPATH": server.folder}).json["prebuilt"] and answer(env) == "7"
+
+
+@pytest.mark.slow
+def test_a_wheel_for_another_torch_cuda_or_abi_is_a_miss(recipe, server, target):
+    env, file = target("cpu"), recipe("/tiny-{version}+{variant}torch{torch}cxx11abi{cxx11abi}-{tags}.whl")
+    right = NAME.replace("pt213cpu", "cputorch2.13cxx11abiTRUE")
+    others = [right.replace(*pair) for pair in (("2.13", "2.12"), ("cpu", "cu130"), ("TRUE", "FALSE"), (TAG, "cp39"))]
+    write(server.folder, dict.fromkeys(others, ""))
+    assert buildkit("plan", file, "--python", env, "--json").ids("warnings") == ["prebuilt-not-used"]
+    write(server.folder, {right: ""})
+    assert buildkit("plan", file, "--python", env, "--json").json["prebuilt"]["url"].endswith(right)
+
+
+@pytest.mark.heavy
+def test_a_forced_replay_on_another_torch_does_not_take_the_recorded_wheel(recipe, server, target):
+    env, other, file = target("cpu"), target("cuda13"), recipe()
+    publish(server.folder / "v1.0" / NAME, env)
+    first = build(file, env).json["id"]
+    buildkit("replay", first, "--python", other, code=3)
+    buildkit("replay", first, "--python", other, "--force")
+    assert answer(other) == "42"
 
 
 @pytest.mark.heavy
@@ -119,6 +143,8 @@ def test_with_no_nvcc_a_wheel_is_taken_only_for_its_architectures(recipe, server
     missed = build(file, env, "--arch", "9.0", code=3)
     assert "has no code for 9.0, only sm_80" in missed.err and missed.json["error"]["id"] == "nvcc-not-found"
     assert build(file, env, "--arch", "8.6").json["mode"] == "full" and answer(env) == "7"
+    unchecked = build(file, env)
+    assert unchecked.ids("warnings") == ["no-gpu-at-build"] and "It has code for sm_80." in unchecked.err
 
 
 def address(name, torch, cuda, python="3.12.3", abi=True, options=(), **more):
@@ -138,6 +164,7 @@ def test_the_catalogues_addresses_are_those_that_the_projects_document():
         f"mamba_ssm-2.3.2.post1+cu12torch2.10cxx11abiTRUE{ending}",
         address("causal-conv1d", "2.10.0", "13.0"): f"/v1.7.0/causal_conv1d-1.7.0+cu13torch2.10cxx11abiTRUE{ending}",
         address("torch-scatter", "2.9.1+cu128", "12.8"): "/whl/torch-2.9.0+cu128.html",
+        address("torch-cluster", "2.7.1+cu118", "11.8"): "/whl/torch-2.7.0+cu118.html",
         address("torch-sparse", "2.8.0+cpu", None): "/whl/torch-2.8.0+cpu.html",
         address("mmcv", "2.4.1+cu121", "12.1"): "/mmcv/dist/cu121/torch2.4.0/index.html",
         address("gsplat", "2.4.1+cu124", "12.4"): "/whl/pt24cu124/gsplat/",
@@ -163,9 +190,23 @@ def test_so_do_another_kind_of_torch_and_a_compilers_flags(recipe, server, targe
     assert not address("flash-attn", "2.6.0", "12.4", gpus=(Gpu("T4", "7.5"),))
     file, env = recipe(), target("cpu")
     file.write_text(file.read_text() + 'variables = ["WITH_*"]\n')
-    for name in ("CXXFLAGS", "WITH_METIS"):
-        ran = buildkit("plan", file, "--python", env, "--json", env={name: "-DMINE"})
+    for name in ("CXXFLAGS", "WITH_METIS", "CXX", "LDSHARED"):
+        ran = buildkit("plan", file, "--python", env, "--json", env={name: "g++ -DMINE"})
         assert ran.ids("warnings") == ["prebuilt-ruled-out"] and not server.requests
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "warning"),
+    [
+        ('ref = "0.6.18"', 'ref = "0.6.17"', "prebuilt-not-used"),  # it was looked for, offline
+        ('sdist = "torch-sparse"', 'sdist = "our-fork"', "prebuilt-ruled-out"),
+        ('FORCE_ONLY_CPU = "1"', 'FORCE_ONLY_CPU = "1", WITH_METIS = "1"', "prebuilt-ruled-out"),
+    ],
+)
+def test_so_does_a_copy_of_a_recipe_that_builds_something_else(old, new, warning, target, tmp_path):
+    file = write(tmp_path, {"ours.toml": catalogue.find("torch-sparse", {}).read_text()}) / "ours.toml"
+    edit(file, old, new)
+    assert buildkit("plan", file, "--python", target("cpu"), "--offline", "--json").ids("warnings")[0] == warning
 
 
 def test_ptx_alone_covers_nothing():
