@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import clusters, servers
-from tests.support.kit import BUILDKIT, build, lacking, python_says, script, tiny_project, tool, wait_for, write
+from tests.support.kit import BUILDKIT, build, edit, lacking, python_says, script, tiny_project, tool, wait_for, write
 
 pytestmark = pytest.mark.heavy
 
@@ -59,18 +59,31 @@ def test_two_workers_with_no_shared_disk_and_one_killed_give_the_local_wheel(tar
         write(project, {"k0.cu": "not CUDA"})
         failed = build(project, env, *words[3:], "--scheduler", cluster.address, code=5)
         assert "k0.cu" in failed.json["error"]["message"] and damaged.read_text() == "#define N 1\n"
+        assert "no-workers" not in failed.ids("warnings")
         assert all(path.stat().st_ino == inode for path, inode in blobs.items() if path != damaged)
 
 
-def test_a_worker_with_other_system_headers_is_passed_over(target, tmp_path):
+def test_a_worker_is_passed_over_for_a_unit_whose_system_headers_it_lacks(target, tmp_path):
     env, extra = target("cpu"), write(tmp_path / "system", {"local.h": ""})
-    project = tiny_project(tmp_path / "tiny", "#if __has_include(<local.h>)\nint only_here;\n#endif")
-    (project / "module.cpp").write_text(
-        (project / "module.cpp").read_text() + "#if __has_include(<local.h>)\nint too;\n#endif\n"
-    )
+    project = tiny_project(tmp_path / "tiny")
+    edit(project / "module.cpp", "ANSWER 42", "ANSWER 42\n#if __has_include(<local.h>)\nint only_here;\n#endif")
     with clusters.running(tmp_path / "worker", before=hiding(extra)) as cluster:
         ran = build(project, env, "--scheduler", cluster.address, env={"CPATH": extra})
-    assert ran.ids("warnings") == ["worker-unfit", "no-workers"] and not any(workers_of(ran.record))
+    assert ran.ids("warnings") == ["worker-unfit", "no-workers"]
+    sent = {each["name"]: bool(each["worker"]) for each in ran.record["compilation"]["outcomes"]}
+    assert sent == {"module.cpp": False, "other.cpp": True}  # the longer one is offered first
+
+
+def test_the_only_worker_may_come_back(target, tmp_path):
+    env, project, homes = target("cpu"), tiny_project(tmp_path / "tiny"), (tmp_path / "first", tmp_path / "second")
+    with clusters.running(homes[0]) as cluster:
+        words = ["build", project, "--python", env, "--json", "--scheduler", cluster.address]
+        running = subprocess.Popen([*BUILDKIT, *words], stdout=subprocess.PIPE)
+        wait_for((homes[0] / "cache").exists)
+        cluster.kill(homes[0])
+        cluster.start(homes[1])
+        said = json.loads(running.communicate(timeout=180)[0])
+    assert all(workers_of(json.loads(Path(said["record"]).read_text()))) and not said["warnings"]
 
 
 def test_with_no_workers_or_no_scheduler_it_goes_on_here(target, tmp_path):

@@ -13,6 +13,8 @@ from tests.support.kit import wait_for
 
 _DASK = [sys.executable, "-m", "dask"]
 _LOCAL = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+_ONE_THREAD = ("--nthreads=1",)
+_QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 @dataclass
@@ -20,6 +22,10 @@ class Cluster:
     address: str
     scheduler: subprocess.Popen
     workers: dict  # by home
+
+    def start(self, home, flags=_ONE_THREAD, before=()):
+        argv = [*before, *_DASK, "worker", self.address, "--no-nanny", *flags, *_LOCAL]
+        self.workers[home] = subprocess.Popen(argv, env=os.environ | {"BUILDKIT_HOME": str(home)}, **_QUIET)
 
     def kill(self, home):
         with suppress(psutil.Error):
@@ -29,16 +35,15 @@ class Cluster:
 
 
 @contextmanager
-def running(*homes, flags=("--nthreads=1",), before=()):
+def running(*homes, flags=_ONE_THREAD, before=()):
     import distributed
 
-    port, quiet = servers.free_port(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    scheduler = subprocess.Popen([*_DASK, "scheduler", f"--port={port}", *_LOCAL], **quiet)
+    port = servers.free_port()
+    scheduler = subprocess.Popen([*_DASK, "scheduler", f"--port={port}", *_LOCAL], **_QUIET)
     cluster = Cluster(f"tcp://127.0.0.1:{port}", scheduler, {})
     try:
         for home in homes:
-            argv = [*before, *_DASK, "worker", cluster.address, "--no-nanny", *flags, *_LOCAL]
-            cluster.workers[home] = subprocess.Popen(argv, env=os.environ | {"BUILDKIT_HOME": str(home)}, **quiet)
+            cluster.start(home, flags, before)
         wait_for(lambda: servers.is_listening(port))
         with distributed.Client(cluster.address, set_as_default=False) as client:
             wait_for(lambda: len(client.nthreads()) == len(homes))

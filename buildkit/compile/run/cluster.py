@@ -3,7 +3,8 @@
 import asyncio
 import threading
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -21,9 +22,9 @@ from buildkit.compile.run.worker import keep_object
 from buildkit.model.compilation import Outcome
 
 _BATCH = 8 << 20
-_TRIES = 3  # a unit that kills its workers must not take them all
+_TRIES = 3  # a unit that kills its workers must not take them all, nor a worker that refuses units see them all
 _THREADS = 256
-_PATIENCE = 20  # seconds, for any one answer of the scheduler's
+_PATIENCE = 20  # seconds, for any one answer of the scheduler's, and for the last worker to come back
 _PASSED_ON = ("PATH", "LD_LIBRARY_PATH", "TMPDIR")
 
 
@@ -41,10 +42,12 @@ class Cluster:
         self._workers: dict[str, Any] = {}
         self._running: dict[str, list[int]] = {}  # the memory of each unit
         self._supplying: dict[str, threading.Lock] = {}
-        self._unfit: set[str] = set()
+        self._refusals: Counter[str] = Counter()  # of each worker, since its last object
         self._queue: list[int] = []
         self._asked_at, self._is_stopping, self._is_lost = 0.0, False, False
+        self._awaited_until, self._unit_memory = 0.0, 1
         self.outcomes: dict[int, Outcome] = {}
+        self.failed: set[int] = set()  # as compiles
 
     @contextmanager
     def working_on(self, jobs: dict[int, Job]) -> Iterator[None]:
@@ -61,8 +64,9 @@ class Cluster:
 
     def _send(self, at: int, job: Job) -> None:
         packed = None
+        refusing: set[str] = set()
         for _ in range(_TRIES):
-            with self._placed(at, job) as worker:
+            with self._placed(at, job, refusing) as worker:
                 if not worker or not (packed := packed or self._pack(job)):
                     return
                 started = time.time()
@@ -71,11 +75,13 @@ class Cluster:
                 self._received(at, job, answer, replace(answer.outcome, start=started, worker=worker))
                 return
             if answer and answer.outcome and answer.outcome.status == "failed":
+                self.failed.add(at)
                 return  # this machine tries the project's own command, and shows its errors
             if answer and not answer.outcome and packed[0].is_tied:
                 return
             if answer and not answer.outcome:
-                self._pass_over(worker, answer.said)
+                refusing.add(worker)
+                self._pass_over(worker, job, answer.said)
             else:
                 self._context.journal.note(f"{job.name} was lost with {worker}, or killed there, and runs again")
 
@@ -92,7 +98,7 @@ class Cluster:
         job.fast.output.write_bytes(answer.content)
         keep_object(job, job.fast.output, outcome)
         with self._change:
-            self.outcomes[at] = outcome
+            self.outcomes[at], self._refusals[outcome.worker or ""] = outcome, 0
             self._context.journal.note(f"{job.name} was compiled on {outcome.worker}")
             self._context.diagnostics.log_run(job.fast.argv, answer.said)
         self._tally.finished(at, outcome.seconds)
@@ -122,36 +128,48 @@ class Cluster:
             future.release()
 
     def _look(self, *, again: bool = False) -> dict[str, Any]:
-        """The scheduler's workers, as of a second ago. Once it has had none or been silent, it is given up."""
+        """The scheduler's workers, as of a second ago. Once it has been silent, it is given up."""
         with self._change:
             if again or time.monotonic() - self._asked_at > 1:
-                self._workers = {}
-                with suppress(Exception):
-                    asking = self._client.scheduler.identity
-                    said = (
-                        None if self._is_lost else self._client.sync(asking, n_workers=-1, callback_timeout=_PATIENCE)
-                    )
-                    self._workers = said["workers"] if said else {}
-                self._is_lost = not self._workers
+                self._workers = {} if self._is_lost else self._listed()
                 self._asked_at = time.monotonic()
-                threads = sum(each["nthreads"] for name, each in self._workers.items() if name not in self._unfit)
-                self._tally.width = threads or self._context.spec.plan.jobs
+                if self._workers:
+                    self._awaited_until = self._asked_at + _PATIENCE
+                self._tally.width = sum(map(self._width_of, self._fit().values())) or self._context.spec.plan.jobs
             return self._workers
 
+    def _listed(self) -> Any:
+        try:  # not Client.scheduler_info, which some releases cut to five workers
+            return self._client.sync(self._client.scheduler.identity, callback_timeout=_PATIENCE)["workers"]
+        except Exception as error:
+            self._context.journal.note(f"the scheduler is given up: {type(error).__name__}: {error}")
+            self._is_lost, self._awaited_until = True, 0
+            return {}
+
+    def _fit(self) -> dict[str, Any]:
+        return {name: each for name, each in self._workers.items() if self._refusals[name] < _TRIES}
+
+    def _width_of(self, worker: Any) -> int:
+        """How many units it runs at once."""
+        threads, limit = worker["nthreads"], worker["memory_limit"]
+        return int(min(threads, max(limit // self._unit_memory, 1)) if limit else threads)
+
     @contextmanager
-    def _placed(self, at: int, job: Job) -> Iterator[str | None]:
+    def _placed(self, at: int, job: Job, refusing: Collection[str]) -> Iterator[str | None]:
         """A worker, in this unit's turn. None when there is no fit one at all."""
         with self._change:
             if at not in self._queue:
                 self._queue.insert(0, at)
             while True:
-                fit = {name: each for name, each in self._look().items() if name not in self._unfit}
+                may_return = not self._look() and time.monotonic() < self._awaited_until
+                fit = {name: each for name, each in self._fit().items() if name not in refusing}
                 memory = job.expected_memory(self.outcomes.values())
                 worker = self._roomiest(fit, memory) if self._queue[0] == at else None
-                if worker or not fit or self._is_stopping:
+                if worker or not (fit or may_return) or self._is_stopping:
                     break
                 self._change.wait(1)
             self._queue.remove(at)
+            self._unit_memory = max(memory, 1)
             self._running.setdefault(worker or "", []).append(memory)
             self._change.notify_all()
         try:
@@ -169,13 +187,14 @@ class Cluster:
         free = [name for name in workers if len(self._running.get(name, ())) < workers[name]["nthreads"]]
         return max((name for name in free if room[name] >= needed), key=room.__getitem__, default=None)
 
-    def _pass_over(self, worker: str, why: str) -> None:
+    def _pass_over(self, worker: str, job: Job, why: str) -> None:
+        """For this unit, which may be alone in reading a header that the worker lacks."""
         with self._change:
-            self._unfit.add(worker)
+            self._refusals[worker] += 1
             fix = "Workers need this buildkit, and the same system and g++. A g++ from --provision is sent to them."
             message = f"A worker is passed over: {why[-300:].rstrip('.')}."
             self._context.journal.warn(Notice("worker-unfit", message, fix))
-            self._context.journal.note(f"that worker is {worker}")
+            self._context.journal.note(f"{worker} is passed over for {job.name}")
 
 
 def _batches(names: list[str], blobs: dict[str, Path]) -> Iterator[dict[str, bytes]]:

@@ -57,7 +57,7 @@ class GraphRun:
                 client.close(timeout=5)
             self.outcomes |= cluster.outcomes
             self.tally.width = self._context.spec.plan.jobs
-        if left := len(sent.keys() - cluster.outcomes.keys()):
+        if left := len(sent.keys() - cluster.outcomes.keys() - cluster.failed):
             message = f"No worker has compiled {left} of the units, so the build goes on here."
             journal.warn(
                 Notice(
