@@ -11,6 +11,7 @@ from buildkit.fetch.recipes import catalogue
 from buildkit.model.options import Options
 from buildkit.model.spec import BuildSpec
 from buildkit.plan.planner import decide
+from tests.support.kit import build, edit, tiny_project, write
 from tests.support.standins import facts
 
 
@@ -41,3 +42,20 @@ def test_an_earlier_builds_times_give_the_estimate_before_anything_compiles():
     counting.show()
     assert "about 2.0 h" in heard[0].message and "--arch" not in heard[0].fix
     assert heard[1].seconds_left == pytest.approx(7200, abs=5)
+
+
+def test_more_cores_do_not_shorten_the_longest_unit():
+    counting, _ = tally([job("cuda", 600, is_measured=True), *[job("cuda", 5, is_measured=True)] * 15])
+    counting.width = 16
+    assert (counting.seconds_left(0), counting.seconds_left(100)) == (600, 500)
+
+
+@pytest.mark.heavy
+def test_the_recipes_estimate_is_given_until_a_unit_has_been_measured(target, nvcc13, tmp_path):
+    project, env = tiny_project(tmp_path / "tiny"), target("cuda13")
+    edit(project / "setup.py", "CppExtension", "CUDAExtension")
+    edit(project / "setup.py", "'module.cpp', 'other.cpp'", "'k.cu'")
+    recipe = 'schema = 1\nname = "tiny"\nunit_seconds = 7200\nsource.path = "tiny"\nmodes.full.modules = ["tiny"]\n'
+    write(tmp_path, {"tiny.toml": recipe, "tiny/k.cu": "not CUDA"})
+    for _ in range(2):
+        assert "about 2.0 h" in build(tmp_path / "tiny.toml", env, "--arch", "8.6", "--jobs", "1", code=5).err

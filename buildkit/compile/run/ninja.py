@@ -45,6 +45,7 @@ class NinjaRun:
             if not broken or width == 1 or any(each.status == "failed" for each in broken):
                 raise BuildError("compile-failed", f"{broken[0].name if broken else 'A unit'} did not compile.")
             width, self.retries = width // 2, self.retries + 1
+            self._tally.width = width
             message = (
                 f"The compiler was killed, most likely for memory, on {broken[0].name}. Going on with {width} at once."
             )

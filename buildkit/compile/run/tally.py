@@ -52,7 +52,7 @@ class Tally:
             return None
         under_way = max(0.0, elapsed * self.width - sum(self._took.values()))
         under_way = min(under_way, 0.9 * sum(needs[: self.width]))
-        return (sum(needs) - under_way) / min(self.width, len(needs))
+        return max((sum(needs) - under_way) / min(self.width, len(needs)), max(needs) - elapsed)
 
     def _scale(self, kind: str) -> float:
         done = [at for at in self._took if self._jobs[at].kind == kind and not self._jobs[at].is_measured]

@@ -111,13 +111,13 @@ class UnitCompiler:
     def _graph(self, commands: list[ObservedCommand]) -> Graph:
         if not commands:
             return Graph([], [], {}, {})
-        if not self._costs_file.exists():
+        if not self._costs():
             self._announce_recipes_estimate(commands)
         return self._planner.graph(commands)
 
     def _run(self, graph: Graph, early: EarlyCompile | None) -> tuple[BuildError | None, Compilation]:
         """Fill each job's entry of the object cache."""
-        costs = (schema.read_own(Costs, self._costs_file) or Costs({})).by_name
+        costs = self._costs()
         cached = {at: schema.read_own(Outcome, job.entry / "outcome.json") for at, job in enumerate(graph.jobs)}
         for at, job in enumerate(graph.jobs):
             if cached[at]:
@@ -151,6 +151,9 @@ class UnitCompiler:
         timed = [replace(each, start=round(each.start - self._began, 2)) for each in fresh.values()]
         outcomes = (*reused, *sorted(timed, key=lambda each: each.start))
         return error, Compilation(outcomes, run.retries, any(unit.has_line_info for unit in graph.units))
+
+    def _costs(self) -> dict[str, Outcome]:
+        return (schema.read_own(Costs, self._costs_file) or Costs({})).by_name
 
     def _read_by(self, unit: Unit) -> list[Path]:
         read = self._planner.analysis.originals.get(unit)
