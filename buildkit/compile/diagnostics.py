@@ -28,7 +28,7 @@ class Diagnostics:
     def __init__(self, tree: Path, project: Path, original: Path | None, journal: Journal) -> None:
         self._tree, self._project, self._original, self._journal = tree, project, original, journal
         self._errors: dict[str, None] = {}
-        self._warnings: dict[str, None] = {}
+        self._warnings: dict[tuple[str, ...], str] = {}  # nvcc's passes give one warning at several columns
         self._trail: str | None = None  # the project's line that led into a library's template
 
     def log(self, line: str) -> None:
@@ -42,7 +42,7 @@ class Diagnostics:
             if kind == "error":
                 self._errors |= dict.fromkeys(filter(None, [shown, None if is_own else self._trail]))
             elif kind == "warning" and is_own:
-                self._warnings[shown] = None
+                self._warnings.setdefault((place, said["line"] or said["at"].partition(":")[0], text), shown)
             self._trail = shown if kind == "note" and is_own else None
         self._journal.log(line)
 
@@ -73,4 +73,4 @@ class Diagnostics:
 
     def warnings(self) -> list[Notice]:
         """Those about the project's own files."""
-        return [Notice("compiler-warning", each) for each in list(self._warnings)[:_MOST]]
+        return [Notice("compiler-warning", each) for each in list(self._warnings.values())[:_MOST]]
