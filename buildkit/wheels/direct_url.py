@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from buildkit.base import files
 from buildkit.base.secrets import mask, without_login
+from buildkit.fetch.targets import Target
 from buildkit.model.record import Record
 from buildkit.model.source import Kind, Origin, is_url
 from buildkit.target.packages import Package
@@ -56,14 +57,11 @@ def checkout_of(package: Package) -> str | None:
 
 def target_of(package: Package) -> str | None:
     """Its source as pip would spell it, with the one project that it is of."""
-    from urllib.parse import urlsplit
-    from urllib.request import url2pathname
-
     if not (found := read(package)):
         return None
     url, place = found["url"], found.get("subdirectory") or "."
     if vcs := found.get("vcs_info"):
         return f"git+{url}@{vcs.get('commit_id')}#subdirectory={quote(place)}" if vcs.get("vcs") == "git" else None
-    parts = urlsplit(url)
-    url = url2pathname(parts.path) if parts.scheme == "file" else url
-    return url if parts.path.endswith(".whl") else f"{url}#subdirectory={quote(place) if is_url(url) else place}"
+    target = Target(url)
+    url = str(target.path or url)
+    return url if target.is_wheel else f"{url}#subdirectory={quote(place) if is_url(url) else place}"
