@@ -345,6 +345,25 @@ def test_a_copy_of_one_of_torchs_headers_is_not_read_behind_a_precompiled_one(pr
 
 
 @slow
+def test_one_precompiled_header_serves_other_include_folders_unless_they_change_a_macro(project):
+    """libstdc++ defines a macro, and nothing else, if it finds tbb.h."""
+    start = "#include <ATen/core/Tensor.h>\nstatic int TORCH_EXTENSION_NAME;\n"
+    one = "#ifdef _PSTL_PAR_BACKEND_TBB\n#define N 1\n#endif\n" + SWITCH
+    sources = {"one": start + one, "two": start + "unsigned two() { return 2; }", "more.cpp": start}
+    sources["third.cpp"] = MODULE.format(name="third", declared="unsigned one(), two();", parts="one, two")
+    answer = project(sources | {"in_other/unread.h": "", "in_third/tbb/tbb.h": ""}, 'names += ["other", "third"]')
+    edit(answer.tree / "setup.py", "'two.cpp'", "'two.cpp', 'more.cpp'")
+    edit(answer.tree / "setup.py", "**more", "include_dirs=[os.path.abspath('in_' + name)]")
+    assert answer() == "[0, 2]"
+    outcomes = answer.ran.record["compilation"]["outcomes"]
+    assert [each["kind"] for each in outcomes].count("pch") == 2
+    assert sum("pch" in each["accelerators"] for each in outcomes) == 9
+    assert (
+        python_says(answer.env, "import torch, other, third; print(other.answer(), third.answer())") == "[0, 2] [1, 2]"
+    )
+
+
+@slow
 def test_a_macro_that_torch_undefines_stays_undefined(project):
     start = "#include <ATen/core/Tensor.h>\n"
     answer = project(

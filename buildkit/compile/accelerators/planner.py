@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -119,17 +120,37 @@ class GraphPlanner:
         analysis.widen(wider)
         chosen = choose() if wider else chosen
         groups = {start: [unit for unit in chosen if chosen[unit] == start] for start in chosen.values()}
-        return list(filter(None, itertools.starmap(self._header, groups.items())))
+        return list(filter(None, itertools.starmap(self._header, self._merged(groups))))
+
+    def _merged(self, groups: dict[pch.SharedStart, list[Unit]]) -> Iterable[tuple[pch.SharedStart, list[Unit]]]:
+        """One group for those whose other include folders leave the header's text, files and macros the same."""
+
+        def meaning(start: pch.SharedStart) -> object:
+            if sum(each.digest == start.digest for each in groups) == 1:
+                return start
+            header = self._header_unit(start, groups[start][0], files.digest(start.digest, start.includes))
+            identity = self._identity(header)
+            return (identity, start.variables) if identity else start
+
+        merged: dict[object, tuple[pch.SharedStart, list[Unit]]] = {}
+        for start, units in groups.items():
+            merged.setdefault(meaning(start), (start, []))[1].extend(units)
+        return merged.values()
+
+    def _header_unit(self, start: pch.SharedStart, first: Unit, name: str) -> Unit:
+        needs = HeaderNeeds(self.analysis.slim[first].needs.parts, self._slimmer.named_by_torch(start.paths))
+        source = self._generate(f"pch_{name}.h", "".join(f"#include {include}\n" for include in start.includes))
+        header = replace(first, source=source, flags=(*self._slimmer.flags(needs), *start.flags, "-x", "c++-header"))
+        return replace(header, observed=header.command(self._tree))
+
+    def _identity(self, header: Unit) -> str | None:
+        read = self.analysis.scanner.scan(header.command(self._tree, ["-dD"]))  # with its macros
+        return self.analysis.identify(header, read) if read else None
 
     def _header(self, start: pch.SharedStart, units: list[Unit]) -> _Precompiled | None:
-        analysis, overlays, first = self.analysis, self._slimmer.overlays, units[0]
-        needs = HeaderNeeds(analysis.slim[first].needs.parts, self._slimmer.named_by_torch(start.paths))
-        text = "".join(f"#include {include}\n" for include in start.includes)
-        source = self._generate(f"pch_{files.digest(start.digest, start.flags)[:8]}.h", text)
-        flags = (*self._slimmer.flags(needs), *start.flags, "-x", "c++-header")
-        header = replace(first, source=source, flags=flags)
-        header = replace(header, observed=header.command(self._tree))
-        empty = replace(header, source=os.devnull)
+        analysis, overlays = self.analysis, self._slimmer.overlays
+        header = self._header_unit(start, units[0], files.digest(start.digest, start.flags)[:8])
+        source, empty = header.source, replace(header, source=os.devnull)
         if macros_after(empty.command(self._tree)) - macros_after(header.observed):
             return None  # behind a precompiled header, GCC defines the command's macros that it undefined again
         (self._tree / f"{source}.gch").unlink(missing_ok=True)  # an earlier graph's, as the comparison needs the text
@@ -149,9 +170,9 @@ class GraphPlanner:
                 accepted[unit] = before
 
         analysis.for_each(verify, units)
-        if not accepted or not (read := analysis.scanner.scan(header.command(self._tree, ["-dD"]))):  # with its macros
+        if not accepted or not (identity := self._identity(header)):
             return None
-        entry = self._context.store / "headers" / analysis.identify(header, read)
+        entry = self._context.store / "headers" / identity
         (self._tree / f"{source}.gch").symlink_to(entry / "0.o")
         fast, memory = self._commands.precompile(header, entry.name), self._context.unit_memory // 2
         job = Job(f"precompiled {start.includes[-1]}", "pch", entry, fast, None, seconds=_FIRST, memory=memory)
