@@ -39,6 +39,11 @@ def read_variable(name: str, env: Environment) -> CompilerVariable:
     return CompilerVariable(tuple(command[:-1]), "".join(command[-1:]), tuple(words[len(command) :]))
 
 
+def holding_flags(env: Environment) -> list[str]:
+    """Those of CC and CXX that hold more than a compiler's name."""
+    return [name for name in ("CC", "CXX") if read_variable(name, env).arguments]
+
+
 def search_folders(env: Environment) -> list[str]:
     """The PATH without ccache's folder of links, which stands in front of the real compilers."""
     return [folder for folder in os.get_exec_path(env) if Path(folder).name not in _CACHES]

@@ -20,7 +20,7 @@ from buildkit.model.source import Origin, Source
 from buildkit.model.spec import BuildSpec
 from buildkit.model.stored.recipe import recipe_document
 from buildkit.model.variables import COMPILER_VARIABLES, INCIDENTAL, WHOLE_ENVIRONMENT, is_public, private
-from buildkit.target.compiler_variables import read_variable
+from buildkit.target.compiler_variables import holding_flags
 from buildkit.target.hardware import cpu_identity
 
 # The oldest release whose wheels are still served. Raising it leaves the wheels in every cache and bundle unused.
@@ -56,7 +56,7 @@ def build_inputs(spec: BuildSpec, origin: Origin | None, env: Environment) -> di
         "debug info": "yes" if options.debug_info else "no",
         "buildkit": WHEELS_SINCE,
     }
-    with_arguments = [name for name in ("CC", "CXX") if compiled and read_variable(name, env).arguments]
+    with_arguments = holding_flags(env) if compiled else []
     return inputs | {f"${name}": mask(env[name]) for name in (*COMPILER_VARIABLES, *with_arguments) if name in env}
 
 

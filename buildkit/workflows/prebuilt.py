@@ -26,7 +26,7 @@ from buildkit.model.stored.provenance import PROVENANCE, Provenance
 from buildkit.model.variables import BUILD_CHANGING, COMPILER_VARIABLES
 from buildkit.plan.prebuilt import decide_prebuilt, uncovered
 from buildkit.report.records.recorder import Recorder
-from buildkit.target.compiler_variables import read_variable
+from buildkit.target.compiler_variables import holding_flags
 from buildkit.wheels import binary, keys, wheel
 from buildkit.wheels.cache import WheelCache
 from buildkit.workflows.request import BuildRequest
@@ -138,7 +138,7 @@ def _changed_by_variable(recipe: Recipe, env: Environment) -> Notice | None:
     is_set = (name for name, value in sorted(env.items()) if value.strip())
     if given := [name for name in is_set if any(fnmatchcase(name, each) for each in patterns)]:
         return _ruled_out(recipe, f"{given[0]} is set", f"unset {given[0]}")
-    if given := [name for name in ("CC", "CXX") if read_variable(name, env).arguments]:
+    if given := holding_flags(env):
         return _ruled_out(recipe, f"{given[0]} holds flags", f"unset {given[0]}")
     return None
 
