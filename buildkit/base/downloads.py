@@ -91,8 +91,8 @@ def cached_download(url: str, name: str, sha256: str | None, context: Context, a
 
     Where its hash is known, what one run has got of it serves the next.
     """
-    path = context.home.cache / "downloads" / name
-    files.touch(path)
+    path = context.home.cache / "downloads" / f"file-{files.digest(name)}" / name
+    files.touch(path.parent)
     if path.is_file() and (not sha256 or files.sha256(path) == sha256.lower()):
         return path
     if not sha256:

@@ -68,9 +68,9 @@ def discard(path: Path) -> None:
 
 
 def sweep(folder: Path, prefix: str = PARTIAL) -> None:
-    """Delete the unfinished entries of a folder that nobody is working on any more."""
+    """Delete our unfinished entries of a folder that nobody is working on any more."""
     for path in folder.glob(f"{prefix}*"):
-        if owners.is_left_over(path):
+        if owners.names_owner(path.name.removeprefix(prefix)) and owners.is_left_over(path):
             with suppress(OSError):
                 remove(path)
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from buildkit.base import files, owners
 from buildkit.base.claims import claimed
 
+MADE_BY_US = ".buildkit"  # an empty file in a folder whose name and content would not show that
 # nvcc hands paths to a shell and splits option values at commas; ninja expands `$`.
 _PLAIN_PATH = re.compile(r"[A-Za-z0-9_./+@~-]*")
 

@@ -32,6 +32,11 @@ def new_name() -> str:
     return f"{machine()}-{os.getpid()}-{_RUN}{os.urandom(4).hex()}"
 
 
+def names_owner(name: str) -> bool:
+    """Whether a name starts with one that `new_name` gave."""
+    return bool(_NAME.match(name))
+
+
 def status(name: str) -> str:
     """How the process in a name is: `running`, `stopped`, `ended`, or `unknown` when it is another machine's."""
     import psutil

@@ -28,14 +28,14 @@ class WheelStore:
         path = self.folder / name
         if not self._is_whole(path):
             return None
-        self.context.journal.use(path)
+        self.context.journal.use(path, path.with_suffix(".sha256"))
         return path
 
     def without_damage(self) -> Path:
         """The folder, for pip, which would take a damaged wheel in place of the index's."""
         self.folder.mkdir(parents=True, exist_ok=True)
         for path in self.folder.glob("*.whl"):
-            if not self._is_whole(path):
+            if path.with_suffix(".sha256").exists() and not self._is_whole(path):  # any other may be the user's
                 self.context.journal.note(f"{path} is damaged, and is dropped", "cache-damaged")
                 files.discard(path)
         return self.folder

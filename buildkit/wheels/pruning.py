@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from buildkit.base import files, owners
+from buildkit.base.cache_entries import PARTS, own_entries
 from buildkit.base.errors import InputError
 from buildkit.base.home import Home
 from buildkit.base.process import Environment
 
-PARTS = ["wheels", "objects", "headers", "git", "downloads", "dependencies"]
-PARTS += ["tools", "views", "facts", "costs", "repodata", "ports", "kept", "runs", "extensions", "blobs"]
 DEFAULT_CAP = "20GB"
 _CLOCKS_APART = 3600  # seconds; on some shared file systems each machine writes its own time
 
@@ -40,25 +39,30 @@ def cap(env: Environment) -> int:
 
 def usage(home: Home) -> dict[str, Usage]:
     """The size of each part of the cache."""
-    listed = {part: files.entries(home.cache / part) for part in PARTS}
-    return {part: Usage(len(paths), sum(map(files.disk_usage, paths))) for part, paths in listed.items()}
+    listed = {part: own_entries(home.cache, part) for part in PARTS}
+    return {part: Usage(len(entries), sum(map(_size, entries))) for part, entries in listed.items()}
 
 
 def prune(home: Home, limit: int, spare: set[Path] | None = None) -> Usage:
-    """Drop the entries that were used longest ago, but none that a running build may be using."""
+    """Drop our own entries that were used longest ago, but none that a running build may be using."""
     for part in PARTS:
         files.sweep(home.cache / part)
-    entries = (path for part in PARTS for path in files.entries(home.cache / part))
-    found = sorted((_used_at(path), files.disk_usage(path), path) for path in entries)
+    entries = (entry for part in PARTS for entry in own_entries(home.cache, part))
+    found = sorted((_used_at(entry[0]), _size(entry), entry) for entry in entries)
     excess, freed, in_use_from = sum(size for _, size, _ in found) - limit, Usage(), _earliest_start(home)
-    for used, size, path in found:
+    for used, size, entry in found:
         if freed.bytes >= excess and limit:
             break
-        if used == _used_at(path) < in_use_from and path not in (spare or ()):
+        if used == _used_at(entry[0]) < in_use_from and entry[0] not in (spare or ()):
             with suppress(OSError):
-                files.discard(path)
+                for path in entry:
+                    files.discard(path)
                 freed = Usage(freed.entries + 1, freed.bytes + size)
     return freed
+
+
+def _size(entry: tuple[Path, ...]) -> int:
+    return sum(map(files.disk_usage, entry))
 
 
 def _earliest_start(home: Home) -> float:

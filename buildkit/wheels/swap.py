@@ -74,7 +74,10 @@ def recover_all(context: Context) -> None:
     """The same, for each site folder in which an install from this home has begun."""
     for pointer in files.entries(context.home.swaps):
         with suppress(OSError):
-            site = Path(os.fsdecode(pointer.read_bytes()))
+            with pointer.open("rb") as file:
+                site = Path(os.fsdecode(file.read(1 << 16)))
+            if pointer != _pointer(site, context):  # a file of the user's
+                continue
             recover(site, context)
             if not (site / FOLDER / _JOURNAL).exists():
                 pointer.unlink()

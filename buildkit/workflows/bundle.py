@@ -9,6 +9,7 @@ from pathlib import Path
 
 from buildkit import __version__
 from buildkit.base import files, owners, schema
+from buildkit.base.cache_entries import PARTS
 from buildkit.base.context import Context
 from buildkit.base.errors import InputError, Notice, Refusal, SourceError
 from buildkit.base.home import Home
@@ -32,7 +33,6 @@ from buildkit.model.stored.cache_entry import CACHE_ENTRY, Evidence
 from buildkit.plan import rules
 from buildkit.target import packages
 from buildkit.wheels import wheel
-from buildkit.wheels.pruning import PARTS
 from buildkit.workflows import build as building
 from buildkit.workflows.request import BuildRequest
 

@@ -48,10 +48,10 @@ def test_only_what_is_known_to_be_left_over_is_deleted(home):
 @pytest.mark.parametrize("owner", [owners.new_name(), ANOTHER_MACHINE], ids=["here", "elsewhere"])
 def test_pruning_spares_what_a_build_in_another_time_zone_uses(owner, home):
     write(home.records, {"29991231-235959-ahead-0000.running": owner})
-    write(home.cache, {"tools/used/a": "", "tools/idle/a": ""})
-    age(home.cache / "tools/idle", 86400)
+    write(home.cache, {f"objects/{digit * 32}/0.o": "" for digit in "01"})
+    age(home.cache / "objects" / ("1" * 32), 86400)
     pruning.prune(home, 0)
-    assert os.listdir(home.cache / "tools") == ["used"]
+    assert os.listdir(home.cache / "objects") == ["0" * 32]
 
 
 def test_a_claim_admits_one_process_at_a_time_and_leaves_nothing(tmp_path):

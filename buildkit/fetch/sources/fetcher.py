@@ -187,7 +187,9 @@ class Fetcher:
             origin = replace(origin, sha256=files.sha256(scratch / "file"))
             path = entry.with_name(origin.sha256 or "")
             files.copy(scratch / "file", path)
-        files.write(entry, schema.to_json(replace(origin, location=mask(origin.location))))
+        note = schema.to_json(replace(origin, location=mask(origin.location)))
+        files.write(entry, note)
+        files.write(entry.with_stem(files.digest(origin.sha256)), note)  # vouches for it once the address has moved on
         self.context.journal.use(entry, path)
         return _from_archive(path, origin, on_damage=entry.unlink)
 

@@ -11,6 +11,7 @@ from buildkit.base import downloads, files, process
 from buildkit.base.context import Context
 from buildkit.base.errors import Refusal, SourceError
 from buildkit.base.events import Progress
+from buildkit.base.home import MADE_BY_US
 from buildkit.base.secrets import mask
 from buildkit.fetch.toolkits.condarc import CondaSettings, read_settings
 
@@ -51,6 +52,8 @@ def _solve(specs: Sequence[str], settings: CondaSettings, scratch: Path, context
     if access.proxy:
         env |= dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), access.proxy)
     cache, verifies = context.home.cache / "repodata" / "conda", "" if access.trusted_hosts else "yes"
+    if not cache.exists():
+        files.write(cache / MADE_BY_US, "")
     files.touch(cache)
     argv: process.Argv = [sys.executable, _SOLVER, scratch, cache, verifies, settings.channel, *specs]
     if not (result := process.run(argv, env=env, timeout=10 * context.stall_seconds)).ok:

@@ -8,7 +8,7 @@ from buildkit.base import files, process
 from buildkit.base.context import Context
 from buildkit.base.errors import InputError, Refusal
 from buildkit.base.events import Waiting
-from buildkit.base.home import Home
+from buildkit.base.home import MADE_BY_US, Home
 from buildkit.base.text import dotted, numbers
 from buildkit.fetch.pip import Pip
 from buildkit.fetch.toolkits import conda, redistributable
@@ -98,12 +98,13 @@ def fetch_once(final: Path, fill: Callable[[Path], object], context: Context) ->
                 raise Refusal("offline", f"{final.name} is not in buildkit's home.", fix)
             with files.atomic(final) as partial:
                 fill(partial)
+                files.write(partial / MADE_BY_US, "")
     return final
 
 
 def remove(name: str, home: Home) -> list[Path]:
     """Remove a fetched toolkit by its version, or a compiler by its folder's name."""
-    kept = [*files.entries(home.toolkits), *files.entries(home.compilers)]
+    kept = list(filter(_was_fetched, [*files.entries(home.toolkits), *files.entries(home.compilers)]))
     matching = [path for path in kept if name.lower() in (path.name, path.name.partition("-")[0])]
     if not matching and not name.lower().startswith("gcc"):
         matching = [path for path in kept if path.name.removesuffix("-full") == f"cuda-{_cuda_version(name)}"]
@@ -113,6 +114,16 @@ def remove(name: str, home: Home) -> list[Path]:
     for path in matching:
         files.discard(path)
     return matching
+
+
+def _was_fetched(folder: Path) -> bool:
+    """Whether buildkit made the folder. Before 0.5.0 it left no mark, and fetched none of what installers add."""
+    if (folder / MADE_BY_US).exists():
+        return True
+    has_our_name = re.fullmatch(r"cuda-\d+\.\d(-full)?|gcc-\d+-\d+", folder.name)
+    has_our_parts = (folder / "nvvm").is_dir() or (folder / "conda-meta").is_dir()
+    is_installers = any(folder.glob("version.*")) or "# cmd:" in files.read_or_empty(folder / "conda-meta/history")
+    return bool(has_our_name) and has_our_parts and not is_installers
 
 
 def _cuda_version(text: str) -> str:
