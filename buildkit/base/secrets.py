@@ -18,6 +18,8 @@ _KEY = (
     r"(?:token|secret|password|passwd|passphrase|credentials?|api[_-]?key|(?:access|secret|private)[_-]key(?:[_-]id)?)"
 )
 _VALUE = r"""(?:"(?:[^"\\\n]|\\.)+"|'[^'\n]+'|[^\s'"]+)"""
+_TOKEN = r"\b(?:gh[pousr]_|github_pat_|glpat-|hf_(?=[A-Za-z0-9]{30})|pypi-Ag)[\w-]{16,}"
+_ADDRESS = re.compile(r"(?<![^\s=])\w[\w+.-]+://\S+")  # but not one in quotes, as a macro's value is
 # In each, the one group is what stays in front of the mask.
 _FORMS = (
     r"(?i:([?&][\w-]{0,40}(?:token|key|signature|sig|secret|password|credential)=))[^&\s'\"]+",
@@ -30,7 +32,7 @@ _FORMS = (
     rf"(?i:((?:password|passwd|api[_-]?key|client[_-]secret)(?:=| = |: +)))(?!=){_VALUE}",
     rf"(?i:((?:\b|auth_?|access_|private_)token=))(?!=){_VALUE}",
     r"(\bcurl\b.{0,200}? (?:-u|--user) +[^\s:]+:)\S+",
-    r"\b(?:gh[pousr]_|github_pat_|glpat-|hf_(?=[A-Za-z0-9]{30})|pypi-Ag)[\w-]{16,}",
+    _TOKEN,
 )
 _SECRETS = re.compile("|".join(_FORMS), re.MULTILINE)
 _HINT = re.compile(r"token|secret|passw|passph|credential|key|sig|authoriz|gh[pousr]_|_pat_|glpat|hf_|pypi-|curl")
@@ -38,6 +40,7 @@ _WORDS = ("on", "off", "true", "false", "yes", "no")
 _SWITCH = re.compile("|".join([r"\d{0,7}", *_WORDS]), re.IGNORECASE)  # as in QUANT_PER_TOKEN=1
 _ORDINARY = re.compile(r"[a-z]{,7}|[A-Z]{,7}|[\d.]{,11}|[\w.+-]{,6}|.{,3}")
 MASK = "****"
+PASSED = "BUILDKIT_PASS_SECRETS"
 # For the whole process, so that no message can miss them for want of a context.
 _known_values: list[str] = []
 
@@ -101,9 +104,21 @@ def remember(env: Mapping[str, str]) -> None:
     _known_values[:] = sorted({*_known_values, *values}, key=len, reverse=True)
 
 
-def public(env: Mapping[str, str]) -> dict[str, str]:
-    """An environment without its secrets, for code that is not ours."""
-    return {name: value for name, value in env.items() if not is_secret(name) or _SWITCH.fullmatch(value)}
+def without_secrets(env: Mapping[str, str]) -> dict[str, str]:
+    """The variables for a child that may run someone else's code. Every such child gets its own from here.
+
+    A secret is left out, and an address loses its login and its tokens. BUILDKIT_PASS_SECRETS names the exceptions.
+    """
+    passed, kept = re.split(r"[\s,;]+", env.get(PASSED, "")), {}
+    for name, value in env.items():
+        if name in passed:
+            kept[name] = value
+        elif is_secret(name):
+            if _SWITCH.fullmatch(value):
+                kept[name] = value
+        elif value not in _known_values and not re.fullmatch(_TOKEN, value):
+            kept[name] = _ADDRESS.sub(lambda address: mask(without_login(address[0])), value)
+    return kept
 
 
 def masked(value: Any) -> Any:

@@ -29,7 +29,7 @@ def main(folder: str, cache: str, data: str, *argv: str) -> int:
     context = replace(Context.create(os.environ, out.hear), home=Home(Path(cache), Path(data)))
     try:
         record = compile_for(
-            ObservedCommand(argv, Path.cwd(), secrets.public(os.environ)), Path(folder), _program(), context
+            ObservedCommand(argv, Path.cwd(), secrets.without_secrets(os.environ)), Path(folder), _program(), context
         )
     except (Exception, KeyboardInterrupt) as raised:
         error = as_error(raised)

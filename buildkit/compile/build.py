@@ -30,6 +30,7 @@ from buildkit.model.recipe import Workaround
 from buildkit.model.source import IgnoredFiles, Kind, Source
 from buildkit.model.spec import BuildSpec
 from buildkit.model.stored.cache_entry import OutsideInputs
+from buildkit.model.variables import WHOLE_ENVIRONMENT
 from buildkit.target.interpreter import message_in
 
 _COMPILING = re.compile(r"(?:-c |/T[pc])\"?(\S+\.(?:cu|cpp|cc|cxx|c))\b")
@@ -147,9 +148,7 @@ def build_wheel(spec: BuildSpec, build: PreparedBuild, context: Context, *, dry:
     finally:
         for warning in said.warnings() if options.editable or options.keep else ():
             journal.warn(warning)
-    for variable in sorted(heard.reads & context.env.keys() - secrets.public(context.env).keys()):
-        message = f"setup.py asks for {variable}, which was kept from it because its name marks it as a secret."
-        journal.warn(Notice("secret-withheld", message, "If it is no secret, set it in a recipe's `env`."))
+        _warn_of_withheld(heard.reads, context)
     if not build.hooks.backend.name.startswith("setuptools."):
         heard.unseen.add(f"whatever {build.hooks.backend.name} reads")
     issued, outside = ledger.issued(scratch / "wheel" / name), ledger.outside()
@@ -168,6 +167,17 @@ def build_wheel(spec: BuildSpec, build: PreparedBuild, context: Context, *, dry:
         commands=interceptor.compiles,
         homes=heard.homes,
     )
+
+
+def _warn_of_withheld(reads: set[str], context: Context) -> None:
+    """Name each variable that setup.py asked for, and did not get as the user has it."""
+    given = secrets.without_secrets(context.env)
+    for name in sorted(context.env):
+        is_wanted = name in reads or (name.lower().endswith("_proxy") and WHOLE_ENVIRONMENT in reads)
+        if is_wanted and given.get(name) != context.env[name]:
+            message = f"setup.py asks for {name}, which holds a secret. The secret was kept from it."
+            fix = f"If you trust this source with it, set {secrets.PASSED}={name}."
+            context.journal.warn(Notice("secret-withheld", message, fix))
 
 
 def _driver_settings(spec: BuildSpec, scratch: Path, toolchain: Toolchain, journal: Journal) -> dict[str, object]:

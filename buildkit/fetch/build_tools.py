@@ -22,6 +22,7 @@ from buildkit.fetch.sealed import sealed_folder
 from buildkit.model.options import Mode
 from buildkit.model.plan import Plan
 from buildkit.target import packages
+from buildkit.target.interpreter import target_environment
 
 _SUPPLIED = {"torch", "ninja", "pip", "setuptools", "wheel"}  # the target's torch, and our own of the others
 _OLD_WHEEL = "wheel<0.46"
@@ -48,7 +49,7 @@ def provide(tree: Path, requires: Sequence[str], pins: Sequence[str], plan: Plan
             own_packages.copy(distribution, folder)
         files.remove(folder / "torch")  # a requirement of a requirement must not hide the target's
         if numbers(python.version)[:2] != sys.version_info[:2]:  # the bytecode that was copied is another Python's
-            process.run([python.executable, "-m", "compileall", "-q", folder], env=pip.context.env)
+            process.run([python.executable, "-m", "compileall", "-q", folder], env=target_environment(pip.context.env))
 
     return sealed_folder(tools.folder, fill, pip.context)
 

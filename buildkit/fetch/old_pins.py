@@ -42,6 +42,7 @@ class OldPins:
     """The judge of one project's pins. It asks the index only about those that the target does not meet."""
 
     pip: Pip
+    may_build: bool = True  # a plan runs nobody's setup.py
     _known: dict[str, dict[Version, bool | None]] = field(default_factory=dict)
     _built: dict[str, bool] = field(default_factory=dict)
 
@@ -75,6 +76,8 @@ class OldPins:
 
     def _builds(self, release: str) -> bool:
         """Whether pip can make a wheel of a release that has only an sdist. The wheel is kept for the install."""
+        if not self.may_build:
+            return True
         if release not in self._built:
             with self.pip.context.home.scratch() as scratch:
                 try:

@@ -1,6 +1,7 @@
 """pip, run inside the target Python whether or not the target has one, with the user's own pip settings."""
 
 import ast
+import configparser
 import re
 import sys
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from buildkit.base import downloads, process
 from buildkit.base.context import Context
 from buildkit.base.errors import BuildkitError, Refusal
 from buildkit.base.events import Progress
-from buildkit.base.secrets import mask
+from buildkit.base.secrets import mask, without_secrets
 from buildkit.base.text import command_line, dotted, numbers
 from buildkit.fetch import own_packages
 from buildkit.fetch.sealed import sealed_folder
@@ -95,7 +96,8 @@ class Pip:
             if line.lstrip().startswith(("Collecting", "Downloading", "Processing", "Installing", "Building")):
                 self.context.journal.emit(Progress(mask(line.strip())))
 
-        result = self.context.journal.run(argv, env=self._environment(), on_line=follow)
+        with self.context.home.scratch() as scratch:
+            result = self.context.journal.run(argv, env=self._without_logins(argv, scratch), on_line=follow)
         if result.ok:
             return
         said = " ".join(re.findall(r"^(?:ERROR|error): (.*)", result.output, re.MULTILINE)[:2]) or result.last(2)
@@ -105,6 +107,29 @@ class Pip:
             raise error("offline", f"Cannot {doing} offline: {said}", "Run once without --offline, or use a bundle.")
         fix = "Check the network and your pip settings (`pip config list`). With no network, add --offline."
         raise error("package-unavailable", mask(f"Cannot {doing}: {said}"), fix)
+
+    def _without_logins(self, argv: list[str | Path], scratch: Path) -> dict[str, str]:
+        """pip's variables. It hands them on to each setup.py that it runs, so its settings go through a file."""
+        env, config = self._environment(), configparser.RawConfigParser()
+        settings = self._settings(argv[:3] if argv[1] == "-m" else argv[:2])
+        proxies = (env[name] for name in ("https_proxy", "HTTPS_PROXY") if "@" in env.get(name, ""))
+        config["global"] = dict(zip(["proxy"], proxies, strict=False)) | settings
+        with (scratch / "pip.conf").open("w", encoding="utf-8") as file:
+            config.write(file)
+        safe = without_secrets(env)
+        safe = {name: value for name, value in safe.items() if not name.startswith("PIP_") or value == env[name]}
+        return safe | {"PIP_CONFIG_FILE": str(scratch / "pip.conf")}
+
+    def _settings(self, pip: list[str | Path]) -> dict[str, str]:
+        """Ask pip itself, so that every file and variable that it reads counts."""
+        listing = process.run([*pip, "config", "list"], env=self._environment(), timeout=120).output
+        rows = re.findall(r"^([\w:]+)\.([\w-]+)=(.*)$", listing, re.MULTILINE)
+        settings: dict[str, str] = {}
+        for section in ("global", "install", "download", ":env:"):
+            for key, value in (row[1:] for row in rows if row[0] == section):
+                with suppress(ValueError, SyntaxError):
+                    settings[key] = str(ast.literal_eval(value))
+        return settings
 
     def _environment(self) -> dict[str, str]:
         env = {name: value for name, value in self.context.env.items() if name not in _DROPPED}
@@ -137,14 +162,8 @@ class Pip:
         return [self.python.executable, sealed_folder(folder, fill, self.context) / "pip/__pip-runner__.py"]
 
     def index_settings(self) -> IndexSettings:
-        """Ask pip itself for its index settings, so that every file and variable that it reads counts."""
-        listing = process.run([*self._command, "config", "list"], env=self._environment(), timeout=120).output
-        rows = re.findall(r"^([\w:]+)\.([\w-]+)=(.*)$", listing, re.MULTILINE)
-        settings: dict[str, str] = {}
-        for section in ("global", "install", "download", ":env:"):
-            for key, value in (row[1:] for row in rows if row[0] == section):
-                with suppress(ValueError, SyntaxError):
-                    settings[key] = str(ast.literal_eval(value))
+        """Where the user's pip looks for packages."""
+        settings = self._settings(self._command)
         indexes = []
         if settings.get("no-index", "0").lower() in ("0", "false", "no", "off"):
             indexes = [settings.get("index-url") or self._default_index(), *settings.get("extra-index-url", "").split()]

@@ -38,7 +38,7 @@ def messages_in(output: str) -> list[dict[str, Any]]:
 
 def target_environment(env: Environment) -> dict[str, str]:
     """The variables to run the target with: no secrets, and output in UTF-8."""
-    return secrets.public(env) | {"PYTHONIOENCODING": "utf-8:backslashreplace", "PYTHONSAFEPATH": ""}
+    return secrets.without_secrets(env) | {"PYTHONIOENCODING": "utf-8:backslashreplace", "PYTHONSAFEPATH": ""}
 
 
 def find_interpreter(wanted: str | None, env: Environment) -> Path:

@@ -221,7 +221,7 @@ def _protect_compiled_install(spec: BuildSpec, context: Context) -> None:
 def _check_pins(spec: BuildSpec, context: Context) -> None:
     from buildkit.fetch.old_pins import OldPins  # late, so that a build with nothing to do stays quick
 
-    pins = OldPins(Pip(spec.facts.python, context))
+    pins = OldPins(Pip(spec.facts.python, context), may_build=False)
     for requirement in spec.porting.requires:
         pins.relaxed(requirement)
 

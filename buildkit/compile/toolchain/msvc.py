@@ -23,7 +23,7 @@ def environment(compiler: Compiler, scratch: Path, env: Environment) -> dict[str
     script = scratch / "vcvars.bat"
     script.write_bytes(b'@chcp 65001 >nul\r\n@call "%%VCVARS%%" x64 -vcvars_ver=%s && set\r\n' % toolset.name.encode())
     shell = env.get("COMSPEC", "cmd.exe")
-    inherited = secrets.public(env) | {"VCVARS": str(vcvars)}
+    inherited = secrets.without_secrets(env) | {"VCVARS": str(vcvars)}
     result = process.run([shell, "/d", "/c", script.name], cwd=scratch, env=inherited, timeout=300)
     found = {name.upper(): value for name, value in re.findall(r"^(\w+)=(.*)$", result.output, re.MULTILINE)}
     if not result.ok or "INCLUDE" not in found:

@@ -46,7 +46,7 @@ def failed_trial(
 def _compile(plan: Plan, facts: Facts, context: Context) -> process.Result:
     with context.home.scratch() as scratch:
         toolchain = assemble(plan, facts, scratch, replace(context, journal=Journal()))
-        env = {name: value for name, value in secrets.public(context.env).items() if name not in OTHER_TOOLS}
+        env = {name: value for name, value in secrets.without_secrets(context.env).items() if name not in OTHER_TOOLS}
         env |= toolchain.env | {"TMPDIR": str(scratch), "LC_ALL": "C"}
         (scratch / "trial.cu").write_text(_SOURCE, encoding="utf-8")
         host = ["-ccbin", toolchain.cc[0]] if toolchain.cc else []

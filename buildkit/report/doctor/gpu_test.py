@@ -33,7 +33,7 @@ def run_gpu_test(facts: Facts, context: Context) -> Iterator[Finding]:
         return
     with context.home.scratch() as scratch:
         toolchain = assemble(plan, facts, scratch, replace(context, journal=Journal()))
-        env = secrets.public(context.env) | toolchain.env
+        env = secrets.without_secrets(context.env) | toolchain.env
         shutil.copy(DATA / "gpu_test.cu", scratch)
         numbers = [arch.replace(".", "").removesuffix("+PTX") for arch in plan.archs]
         flags = [f"-gencode=arch=compute_{each},code=[sm_{each},compute_{each}]" for each in numbers]
