@@ -138,11 +138,6 @@ def plain(value: object, *, sparse: bool = False) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
-def convert(value: object, cls: type[T]) -> T:
-    """The same data as another dataclass. A field that `cls` lacks is an error, so none is ever lost."""
-    return Reader(type(value).__name__, "conversion").read(cls, plain(value))
-
-
 def to_json(value: object) -> str:
     return json.dumps(plain(value), indent=2) + "\n"
 

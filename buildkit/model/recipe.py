@@ -1,7 +1,8 @@
-"""The Recipe: how to get and build one project. Its file format is in stored/recipe.py."""
+"""The Recipe: how to get and build one project."""
 
 import enum
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from buildkit.model.options import Mode
 
@@ -105,7 +106,7 @@ class Feature:
     min_cudnn: str | None = None
     min_arch: str | None = None
     headers: tuple[str, ...] = ()
-    systems: tuple[str, ...] = ()  # as sys.platform; empty when it works on all
+    systems: tuple[Literal["linux", "win32", "darwin"], ...] = ()  # as sys.platform; empty when it works on all
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from buildkit.base import files, schema
+from buildkit.base import files
 from buildkit.base.context import Context
 from buildkit.base.errors import BuildError
 from buildkit.base.events import Journal
@@ -16,7 +16,6 @@ from buildkit.model.compilation import Compilation
 from buildkit.model.options import Mode
 from buildkit.model.source import Source
 from buildkit.model.spec import BuildSpec
-from buildkit.model.stored import record as stored
 from buildkit.model.stored.cache_entry import CACHE_ENTRY, CacheEntry, Evidence
 from buildkit.model.stored.provenance import PROVENANCE, Provenance
 from buildkit.report.records.recorder import Recorder
@@ -65,7 +64,7 @@ class SourceBuild:
             inputs = cache.inputs | keys.read_values(reads, spec.recipe, env)
             provenance = Provenance(PROVENANCE.version, cache.key(reads), inputs, reads, built.declared, prepared.tools)
             made, provenance = wheel.finish(built.wheel, scratch / "finished", spec.plan, provenance, pins.relaxed)
-            repairs = tuple(schema.convert(each, stored.Notice) for each in journal.repairs[earlier:])
+            repairs = tuple(journal.repairs[earlier:])
             evidence = self._evidence(built if is_as_hashed else replace(built, outside=None), prepared.requires)
             why = _why_unrepeatable(spec, built.compilation)
             entry = CacheEntry(CACHE_ENTRY.version, made.name, files.sha256(made), provenance, repairs, why, evidence)

@@ -57,7 +57,7 @@ def unknown(name: str, env: Environment) -> InputError:
 
 def load(path: Path) -> Recipe:
     """Read and check a recipe file, and make its source's path absolute."""
-    recipe = schema.convert(RECIPE.read(path), Recipe)
+    recipe = RECIPE.read(path)
     check(recipe, path)
     if recipe.source.path:
         folder = path.resolve().parent / Path(recipe.source.path).expanduser()

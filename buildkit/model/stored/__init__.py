@@ -1,4 +1,4 @@
-"""The six file formats that users keep. Each is a type of its own, so that no rename elsewhere can change a file.
+"""The file formats that users keep. A key is the name of a dataclass's field, and tests/release pins each one.
 
 A new key needs a default. Any other change needs an entry in migrations.py.
 """

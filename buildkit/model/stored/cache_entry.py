@@ -8,9 +8,9 @@ fits-DIGEST.json     leads to each BASE from what a machine with no toolchain kn
 
 from dataclasses import dataclass
 
+from buildkit.base.errors import Notice
 from buildkit.model.stored.format import FileFormat
 from buildkit.model.stored.provenance import Provenance
-from buildkit.model.stored.record import Notice
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from buildkit.base import files, owners, schema
+from buildkit.base import files, owners
 from buildkit.base.errors import InputError
 from buildkit.base.home import Home
 from buildkit.model.record import Record
@@ -29,7 +29,7 @@ def save(record: Record) -> None:
 
 def load(path: Path) -> Record:
     """Read a record. One that was copied from another machine has its log beside it, if anywhere."""
-    record = schema.convert(RECORD.read(path), Record)
+    record = RECORD.read(path)
     logs = [path.with_suffix(".log"), path.with_name(f"{Path(record.id or '').name}.log")]
     return replace(record, record=path.absolute(), log=next((log.absolute() for log in logs if log.is_file()), None))
 
