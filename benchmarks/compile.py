@@ -21,8 +21,8 @@ from benchmarks.measure import Cost, environment, measure
 from benchmarks.upstream import ARCH, build_upstream, complete_toolkit
 from buildkit.base.context import Context
 from buildkit.model.options import Options
-from buildkit.workflows import build as building
-from buildkit.workflows.request import BuildRequest
+from buildkit.workflows.build.request import BuildRequest
+from buildkit.workflows.build.resolve import planned_compile
 
 _DATA = "import torch; torch.manual_seed(0); x = torch.rand(200, 3); i = torch.randint(9, (200,)).sort()[0]; "
 # Each project, with a call of its CPU operators where it has any.
@@ -101,7 +101,7 @@ def _upstream(name: str, python: Path, out: Path, *, reuse: bool, one_arch: bool
             apex_shaped.write(source)
         else:
             request = BuildRequest(name, Options(python=str(python), arch=ARCH))
-            building.source_build(request, context).source.copy_to(source)
+            planned_compile(request, context).source.copy_to(source)
         view = complete_toolkit(python, Path(temporary))
         return build_upstream(source, python, view, out, one_arch=one_arch, only=only)
 

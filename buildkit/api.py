@@ -8,20 +8,23 @@ from buildkit.base import process
 from buildkit.base.context import Context
 from buildkit.base.errors import BuildkitError, Notice, as_error
 from buildkit.base.events import Event, Listener, Progress, Stage
-from buildkit.fetch.targets import parse_target
 from buildkit.model.finding import Finding
 from buildkit.model.options import Mode, Options
 from buildkit.model.porting import Port
 from buildkit.model.record import Record, Status
 from buildkit.report.doctor.examine import examine
 from buildkit.report.extensions.fit import State
-from buildkit.workflows import build as building
-from buildkit.workflows import removing, upkeep
-from buildkit.workflows.launching import launcher
-from buildkit.workflows.porting import PortPatch
-from buildkit.workflows.request import BuildRequest
-from buildkit.workflows.upkeep import InstalledExtension
-from buildkit.workflows.wanted import choose
+from buildkit.source.targets import parse_target
+from buildkit.workflows import listing
+from buildkit.workflows import port as porting
+from buildkit.workflows import remove as removing
+from buildkit.workflows.build import path as building
+from buildkit.workflows.build.batch import choose
+from buildkit.workflows.build.request import BuildRequest
+from buildkit.workflows.listing import InstalledExtension
+from buildkit.workflows.port import PortPatch
+from buildkit.workflows.rebuild import plan_rebuild
+from buildkit.workflows.run.launcher import launcher
 
 __all__ = [
     "BuildkitError",
@@ -71,8 +74,11 @@ def plan_all(
 ) -> list[Record]:
     """What `build_all` would do for each project."""
     with _context(home) as context:
-        wanted = choose(_texts(targets), _texts(requirements), options or Options(), context)
-        return [building.plan(each, wanted.context) for each in wanted.requests]
+        batch = choose(_texts(targets), _texts(requirements), options or Options(), context)
+        records: list[Record] = []
+        for each in batch.requests:
+            records.append(building.plan(each.following(records), batch.context))
+        return records
 
 
 def build(
@@ -95,15 +101,15 @@ def build_all(
 ) -> list[Record]:
     """Build each project of these targets and requirements files, in dependency order. The first failure raises."""
     with _context(home, listener) as context:
-        wanted = choose(_texts(targets), _texts(requirements), options or Options(), context)
-        wanted.install_dependencies()
-        return _build_each(wanted.requests, wanted.context)
+        batch = choose(_texts(targets), _texts(requirements), options or Options(), context)
+        batch.install_dependencies()
+        return _build_each(batch.requests, batch.context)
 
 
 def list_extensions(python: Place | None = None, *, home: Place | None = None) -> list[InstalledExtension]:
     """Each compiled torch extension of an environment, whoever has installed it, and whether it still fits."""
     with _context(home) as context:
-        return [each.summary() for each in upkeep.inventory(_text(python), context).listed]
+        return [each.summary() for each in listing.inventory(_text(python), context).listed]
 
 
 def rebuild(
@@ -115,10 +121,10 @@ def rebuild(
 ) -> list[Record]:
     """Build again what is stale or broken, of these or of all. One with no known source is a Notice to the listener."""
     with _context(home, listener) as context:
-        mending = upkeep.mending(_texts(names), options or Options(), context)
-        for notice in mending.skipped:
+        planned = plan_rebuild(_texts(names), options or Options(), context)
+        for notice in planned.skipped:
             context.journal.warn(notice)
-        return _build_each(mending.requests, context)
+        return _build_each(planned.requests, context)
 
 
 def remove(names: Sequence[str], python: Place | None = None, *, home: Place | None = None) -> list[str]:
@@ -151,7 +157,7 @@ def run(
 def port(target: Place, options: Options | None = None, *, home: Place | None = None) -> PortPatch:
     """What `build` would change in an old source for this torch, as a patch for `git apply`."""
     with _context(home) as context:
-        return building.port(BuildRequest(os.fspath(target), options or Options()), context)
+        return porting.port(BuildRequest(os.fspath(target), options or Options()), context)
 
 
 def doctor(python: Place | None = None, *, gpu_test: bool = False, home: Place | None = None) -> list[Finding]:
@@ -183,7 +189,9 @@ def _texts(given: Sequence[Place]) -> list[str]:
 def _context(home: Place | None, listener: Listener | None = None) -> Iterator[Context]:
     """The context of one call, out of which only a BuildkitError comes."""
     try:
-        yield Context.create(os.environ, listener, os.fspath(home) if home else None)
+        context = Context.create(os.environ, listener, os.fspath(home) if home else None)
+        with context.cleanup:
+            yield context
     except BuildkitError:
         raise
     except Exception as raised:

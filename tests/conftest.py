@@ -10,8 +10,8 @@ import pytest
 from hypothesis import settings
 
 from buildkit.base.home import Home
-from buildkit.fetch.pip import Pip
-from buildkit.fetch.toolkits.provision import install_toolkit
+from buildkit.provide.pip import Pip
+from buildkit.provide.toolkits.provision import install_toolkit
 from buildkit.target.interpreter import probe_python
 from tests.support import envs, kit, servers
 

@@ -16,9 +16,9 @@ import tomli
 
 from buildkit import api
 from buildkit.base import downloads
-from buildkit.fetch.pip import Pip
-from buildkit.fetch.sources import sdist
+from buildkit.provide.pip import Pip
 from buildkit.report.records import store
+from buildkit.source import sdist
 from buildkit.target.interpreter import probe_python
 from tests.support import envs, kit
 

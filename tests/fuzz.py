@@ -12,7 +12,7 @@ from pathlib import Path
 
 from buildkit import api
 from buildkit.base.home import Home
-from buildkit.compile.environment import ninja_folder
+from buildkit.compile.project.environment import ninja_folder
 from buildkit.compile.toolchain.view import assemble_view
 from tests.support import envs
 from tests.support.generator import Project

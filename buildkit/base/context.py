@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
 
@@ -23,6 +23,7 @@ class Context:
     journal: Journal
     env: Environment
     offline: bool = False
+    cleanup: ExitStack = field(default_factory=ExitStack)  # the entry point closes it
 
     @classmethod
     def create(cls, env: Mapping[str, str], listener: Listener | None = None, root: str | None = None) -> Context:
@@ -33,6 +34,10 @@ class Context:
         if not has_user_folder():  # pip, git, setuptools and ccache each want one
             env = {**env, "HOME": str(temporary_folder())}
         return cls(Home.at(Path(root)) if root else Home.default(), Journal(listener), MappingProxyType(dict(env)))
+
+    def lasting_scratch(self) -> Path:
+        """A scratch folder that stays until the command ends."""
+        return self.cleanup.enter_context(self.home.scratch())
 
     @property
     def stall_seconds(self) -> float:

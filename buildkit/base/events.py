@@ -52,6 +52,7 @@ class Journal:
         self.warnings: list[Notice] = []
         self.repairs: list[Notice] = []
         self.used: set[Path] = set()
+        self._attempt_start = 0  # in the log
         self.hide: Callable[[str], str] = str  # for the project's own words
 
     def keep_out(self, variables: Mapping[str, str]) -> None:
@@ -77,6 +78,18 @@ class Journal:
         """Write a line to the log, without secrets or control characters."""
         if self._log:
             self._log.write(mask(self.hide(inert(line))).encode() + b"\n")
+
+    def start_attempt(self) -> None:
+        """From now on, what the log holds so far is no cause of a failure."""
+        self._attempt_start = self._log.tell() if self._log else 0
+
+    def last_attempt(self) -> IO[bytes]:
+        """The log's file, with the lines of earlier attempts empty."""
+        assert self._log
+        if not self._attempt_start:
+            return open(self._log.name, "rb")
+        with open(self._log.name, "rb") as file:
+            return io.BytesIO(b"\n" * file.read(self._attempt_start).count(b"\n") + file.read())
 
     def note(self, text: str, id: str = "") -> None:
         """Log buildkit's own words, marked so that they are never taken for the project's."""
@@ -124,9 +137,10 @@ class Journal:
     ) -> process.Result:
         """Run a command, and log it with its output."""
 
-        def follow(line: str) -> str | None:
+        def follow(line: str) -> None:
             self.log(line)
-            return on_line(line) if on_line else None
+            if on_line:
+                on_line(line)
 
         self.command(argv)
         return process.run(argv, env=env, on_line=follow)

@@ -9,14 +9,18 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from buildkit.base import owners
 from buildkit.base.errors import InputError
 
+if TYPE_CHECKING:
+    import zipfile
+
 PARTIAL = ".partial-"  # names that start so are never entries of a cache
 
 
-def sha256(path: Path) -> str:
+def sha256(path: "Path | zipfile.Path") -> str:
     total = hashlib.sha256()
     with path.open("rb") as file:
         while block := file.read(1 << 20):

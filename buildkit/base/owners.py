@@ -39,13 +39,13 @@ def names_owner(name: str) -> bool:
 
 def status(name: str) -> str:
     """How the process in a name is: `running`, `stopped`, `ended`, or `unknown` when it is another machine's."""
-    import psutil
-
     found = _NAME.search(name)
     if not found or found["machine"] != machine():
         return "unknown"
     if int(found["pid"]) == os.getpid():
         return "running" if found["run"] == _RUN else "ended"
+    import psutil
+
     try:
         state = psutil.Process(int(found["pid"])).status()
     except psutil.Error:  # /proc may hide other users' processes

@@ -19,7 +19,7 @@ from buildkit.base.text import decode
 
 Argv = Sequence[str | Path]
 Environment = Mapping[str, str]
-OnLine = Callable[[str], str | None]  # what it returns goes to the process's standard input
+OnLine = Callable[[str], object]
 KEPT_LINES = 4000
 _LONGEST_LINE = 1 << 20
 _LINE_END = re.compile(rb"\r\n|\r|\n")
@@ -58,14 +58,14 @@ def run(
     cwd: Path | None = None,
     on_line: OnLine | None = None,
     timeout: float | None = None,
-    interactive: bool = False,
+    on_idle: Callable[[], None] | None = None,
 ) -> Result:
     """Run a command to its end. One that cannot start gives the status NOT_STARTED."""
     try:
-        child = start(argv, env=env, cwd=cwd, interactive=interactive)
+        child = start(argv, env=env, cwd=cwd)
     except OSError as error:
         return Result(NOT_STARTED, f"{argv[0]}: {error.strerror}")
-    return watch(child, on_line, timeout=timeout)
+    return watch(child, on_line, timeout=timeout, on_idle=on_idle)
 
 
 def attached(argv: Argv, env: Environment) -> int:
@@ -78,7 +78,7 @@ def own_module(module: str, *arguments: str | Path) -> list[str]:
     return [sys.executable, "-E", "-c", _RUN_MODULE, str(Path(__file__).parents[2]), module, *map(str, arguments)]
 
 
-def start(argv: Argv, *, env: Environment, cwd: Path | None, interactive: bool) -> subprocess.Popen[bytes]:
+def start(argv: Argv, *, env: Environment, cwd: Path | None, interactive: bool = False) -> subprocess.Popen[bytes]:
     """Start a command. The caller must `watch` or `stop` it."""
     return subprocess.Popen(
         [str(word) for word in argv],
@@ -92,9 +92,17 @@ def start(argv: Argv, *, env: Environment, cwd: Path | None, interactive: bool) 
 
 
 def watch(
-    child: subprocess.Popen[bytes], on_line: OnLine | None, *, timeout: float | None = None, stall: float | None = None
+    child: subprocess.Popen[bytes],
+    on_line: OnLine | None,
+    *,
+    timeout: float | None = None,
+    stall: float | None = None,
+    on_idle: Callable[[], None] | None = None,
 ) -> Result:
-    """Follow a process to its end. Stop it after `timeout` seconds in all, or `stall` seconds of silence."""
+    """Follow a process to its end. Stop it after `timeout` seconds in all, or `stall` seconds of silence.
+
+    `on_idle` is called whenever all of its output so far has been handled.
+    """
     batches: queue.Queue[list[bytes] | None] = queue.Queue(maxsize=64)
     streams = [stream for stream in (child.stdout, child.stderr) if stream]
     for stream in streams:
@@ -109,8 +117,10 @@ def watch(
                 stop(child)
                 return Result(child.wait(), "\n".join(kept), timed_out=True)
             try:
-                batch = batches.get(timeout=0.2)
+                batch = batches.get(timeout=0.01 if on_idle else 0.2)
             except queue.Empty:
+                if on_idle:
+                    on_idle()
                 ended = ended or (now if child.poll() is not None else 0)
                 if ended and now - max(heard, ended) > 2:
                     break  # a daemon that it started, such as sccache's server, holds the pipe
@@ -118,17 +128,13 @@ def watch(
             open_streams -= batch is None
             for line in map(decode, batch or ()):
                 kept.append(line)
-                if on_line and (answer := on_line(line)) is not None and child.stdin:
-                    with suppress(BrokenPipeError):
-                        os.write(child.stdin.fileno(), answer.encode() + b"\n")
+                if on_line:
+                    on_line(line)
             heard = time.monotonic()
         return Result(child.wait(), "\n".join(kept))
     except BaseException:
         stop(child)
         raise
-    finally:
-        if child.stdin:
-            child.stdin.close()
 
 
 def _pump(stream: IO[bytes], batches: queue.Queue[list[bytes] | None]) -> None:

@@ -50,6 +50,11 @@ def is_secret(variable: str) -> bool:
     return bool(_SECRET_NAME.search(variable))
 
 
+def is_switch(value: str) -> bool:
+    """Whether a value only turns something on or off, and so can be no password."""
+    return value.lower() in ("", "0", "1", *_WORDS)
+
+
 def mask(text: str) -> str:
     """Hide URL logins, tokens, and the values of the secret variables."""
     for value in _known_values:

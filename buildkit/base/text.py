@@ -75,6 +75,12 @@ def roughly(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
 
 
+def some_of(names: Sequence[str], most: int = 5) -> str:
+    """The first few of a list, and how many more it has."""
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
 def aligned(rows: Sequence[Sequence[object]]) -> list[str]:
     """Rows as lines, in aligned columns."""
     cells = [[str(cell) for cell in row] for row in rows]

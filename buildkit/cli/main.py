@@ -66,6 +66,7 @@ def _run(words: list[str], out: Output) -> int:
     try:
         return handler(arguments, context, out) or 0
     finally:
+        context.cleanup.close()
         if files.entries(context.home.swaps):  # a command that has a target has seen to that one already
             from buildkit.wheels.swap import recover_all
 

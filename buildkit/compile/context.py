@@ -5,11 +5,11 @@ from pathlib import Path
 
 from buildkit.base.context import Context
 from buildkit.base.events import Journal
-from buildkit.compile import object_cache
+from buildkit.compile.command import ObservedCommand
 from buildkit.compile.diagnostics import Diagnostics
-from buildkit.compile.inputs import Fingerprints
-from buildkit.compile.observed import ObservedCommand
-from buildkit.compile.places import Places
+from buildkit.compile.run import object_cache
+from buildkit.compile.trace.inputs import Fingerprints
+from buildkit.compile.trace.places import Places
 from buildkit.model.source import IgnoredFiles
 from buildkit.model.spec import BuildSpec
 from buildkit.model.variables import COMPILER_VARIABLES

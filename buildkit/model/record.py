@@ -104,6 +104,7 @@ class Record:
     kept: Path | None = None  # the build folder, for --keep
     run_command: str | None = None  # of a compile that a program started under `buildkit run`
     imports: tuple[str, ...] = ()  # by which its users reach it
+    candidate: str | None = None  # of a plan: the first way to the wheel that is at hand
 
     @property
     def name(self) -> str:
@@ -188,7 +189,7 @@ class Record:
             "repeat": self.repeat_command(),
         }
         own = "source modules wheel cached installed unchanged warnings repairs ports causes seconds log record error"
-        own += " kept prebuilt"
+        own += " kept prebuilt candidate"
         return dict(masked(schema.plain(public | {name: getattr(self, name) for name in own.split()})))
 
     def _toolkit(self) -> dict[str, object] | None:

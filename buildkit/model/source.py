@@ -2,7 +2,6 @@
 
 import enum
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,7 +36,8 @@ class Origin:
     def __str__(self) -> str:
         pinned = f"commit {self.commit}" if self.kind is Kind.GIT else f"sha256 {self.sha256}"
         ref = f" {self.ref}" if self.ref and self.ref != self.commit else ""
-        return f"{self.location}{ref}, {pinned}" + f", in {self.subdirectory}" * bool(self.subdirectory)
+        inside = f", in {self.subdirectory}" if self.subdirectory else ""
+        return f"{self.location}{ref}, {pinned}{inside}"
 
 
 @dataclass(frozen=True)
@@ -54,27 +54,6 @@ class SourceFacts:
 
     marks: frozenset[str] = frozenset()  # those of the recipe's that it has
     absent_submodules: frozenset[str] = frozenset()  # that cannot be fetched either
-
-
-@dataclass(frozen=True)
-class Source:
-    """A fetched source, ready to be copied."""
-
-    origin: Origin
-    copy_to: Callable[[Path], None]  # makes the scratch copy, in a folder that does not exist yet
-    shape: str = ""  # a digest of what a folder has beside its content: subfolders, modes, and which files are newer
-    ignored: IgnoredFiles | None = None  # only a folder has them
-    has_changed: Callable[[], bool] = bool  # since it was hashed
-    is_users: Callable[[Path], bool] = bool  # whether a file of its folder was hashed, or has been written since
-
-    @property
-    def folder(self) -> Path | None:
-        """The user's folder, where the source is one."""
-        return self.ignored.root if self.ignored else None
-
-    def project_in(self, copy: Path) -> Path:
-        """The project's folder in a copy of the source."""
-        return copy / (self.origin.subdirectory or "")
 
 
 def is_url(text: str) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from buildkit.base.errors import InputError, Notice, Refusal
@@ -91,6 +91,18 @@ def runs_on(code: Iterable[str], capability: str, cuda: str | None = None) -> bo
         if fits:
             return True
     return False
+
+
+def is_covered(arch: Arch, code: Collection[str]) -> bool:
+    """Whether GPU code (sm_80, compute_90a) has all that a build for `arch` would.
+
+    Machine code has to be there, as the driver's translation of PTX is slow to start and may not be offered.
+    """
+    if arch.suffix:  # it may use instructions that no other target has
+        number = f"{arch.major}{arch.minor}{arch.suffix}"
+        return f"sm_{number}" in code and (not arch.ptx or f"compute_{number}" in code)
+    machine_code, ptx = ([name for name in code if name.startswith(kind)] for kind in ("sm", "compute"))
+    return runs_on(machine_code, arch.base) and (not arch.ptx or runs_on(ptx, arch.base))
 
 
 def objection(arch: Arch, torch: Torch, toolkit: Toolkit) -> Notice | None:

@@ -82,14 +82,5 @@ def _address(pattern: str, version: str, facts: Facts, torch: Torch) -> str:
 
 
 def uncovered(plan: Plan, code: Collection[str]) -> list[str]:
-    """The plan's architectures for which this GPU code is less than a build would give.
-
-    Machine code has to be there, as the driver's translation of PTX is slow to start and may not be offered.
-    """
-    machine_code, ptx = ([name for name in code if name.startswith(kind)] for kind in ("sm", "compute"))
-
-    def is_covered(arch: archs.Arch) -> bool:
-        has_ptx = not arch.ptx or archs.runs_on(ptx, arch.base)
-        return not arch.suffix and has_ptx and archs.runs_on(machine_code, arch.base)
-
-    return [name for name in plan.archs if not is_covered(archs.parse_archs(name)[0])]
+    """The plan's architectures for which this GPU code is less than a build would give."""
+    return [name for name in plan.archs if not archs.is_covered(archs.parse_archs(name)[0], code)]

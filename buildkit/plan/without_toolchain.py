@@ -7,7 +7,7 @@ from pathlib import Path
 from buildkit.base.text import dotted
 from buildkit.model.facts import Compiler, Facts, Toolkit
 from buildkit.model.plan import ArchOrigin
-from buildkit.plan.archs import Arch, parse_archs, runs_on
+from buildkit.plan.archs import Arch, is_covered, parse_archs, runs_on
 
 
 def with_any_toolchain(facts: Facts) -> Facts:
@@ -28,9 +28,5 @@ def covers(built: Sequence[str], asked: Sequence[Arch], origin: ArchOrigin) -> b
     have = parse_archs(";".join(built)) if built else ()
     code = [f"sm_{each.major}{each.minor}{each.suffix}" for each in have]
     ptx = [f"compute_{each.major}{each.minor}{each.suffix}" for each in have if each.ptx]
-
-    def is_served(arch: Arch) -> bool:
-        has_code = runs_on(code + ptx * (origin is ArchOrigin.GPUS), arch.base)
-        return arch in have or (has_code and not arch.suffix and (not arch.ptx or runs_on(ptx, arch.base)))
-
-    return all(map(is_served, asked))
+    may_translate = origin is ArchOrigin.GPUS
+    return all(is_covered(each, code + ptx) or (may_translate and runs_on(ptx, each.base)) for each in asked)

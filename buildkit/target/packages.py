@@ -46,9 +46,9 @@ class Package:
 
     def code_elsewhere(self) -> dict[str, Path]:
         """The packages and modules of an egg or an editable install, by the paths that a wheel would give them."""
-        roots, found = [self.info] * (self.info.suffix == ".egg"), {}
+        roots, found = [self.info] if self.info.suffix == ".egg" else [], {}
         listings = [self.info] if self.info.suffix == ".egg-link" else self.paths((".pth", "__editable__"))
-        for path in listings:
+        for path in (each for each in listings if each.suffix in (".pth", ".py", ".egg-link")):
             text = files.read_or_empty(path)
             if path.suffix in (".pth", ".egg-link"):
                 roots += [path.parent / line for line in text.splitlines()[: 1 if path == self.info else None] if line]
@@ -62,6 +62,11 @@ class Package:
             if os.path.isfile(path) or os.path.isfile(path / "__init__.py") or path.name in tops:
                 found[path.name] = path
         return found
+
+
+def binaries_folder(name: str) -> str:
+    """The folder in the site folder where an editable install of ours keeps this environment's own binaries."""
+    return f"__editable___{name.replace('-', '_')}_binaries"
 
 
 def _importable_as(stem: Path) -> list[Path]:
@@ -118,6 +123,8 @@ def applicable(lines: list[str], python: Python, extra: str = "") -> list[Requir
     """Parse requirements, and keep the valid ones whose markers hold for this Python."""
     found = []
     for line in lines:
+        if not extra and re.search(r"; *extra *== *['\"][\w.-]+['\"]$", line):  # the most of some packages' lines
+            continue
         try:
             requirement = Requirement(line)
             applies = not requirement.marker or requirement.marker.evaluate(python.markers() | {"extra": extra})
@@ -136,6 +143,26 @@ def satisfies(packages: dict[str, Package], requirement: Requirement) -> bool:
         return package is not None and requirement.specifier.contains(package.version, prereleases=True)
     except ValueError:  # a version from before PEP 440
         return not requirement.specifier
+
+
+def held_by_torch(present: dict[str, Package], python: Python) -> set[str]:
+    """The packages that are never changed: torch, and those that it pins."""
+    own = requirements(present["torch"].metadata, python) if "torch" in present else []
+    return {"torch", *(name_in(each.name) for each in own if "==" in str(each.specifier) and satisfies(present, each))}
+
+
+def unmet(wanted: Iterable[Requirement], python: Python) -> list[Requirement]:
+    """The requirements that the target does not meet: of these, and of what the installed ones require in turn."""
+    present, waiting, seen, found = installed(python), list(wanted), set(), []
+    for each in waiting:
+        name = name_in(each.name)
+        if not satisfies(present, each):
+            found.append(each)
+        elif name != "torch" and (name, *sorted(each.extras)) not in seen:
+            seen.add((name, *sorted(each.extras)))
+            waiting += with_extras(present[name].metadata, each.extras, python)
+    held = held_by_torch(present, python) if found else ()
+    return [each for each in found if name_in(each.name) not in held]
 
 
 def pins_on(

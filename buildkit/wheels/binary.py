@@ -10,6 +10,7 @@ from typing import Any
 
 _FATBIN = struct.pack("<IHH", 0xBA55ED50, 1, 16)  # magic, version, header size
 _PTX, _CUBIN = 1, 2
+_SUFFIXES = {0x100000: "a", 0x200000: "f"}  # code for one architecture alone, and for its family
 _TORCH_LIBRARIES = ("libc10.so", "libcaffe2.so", "libtorch", "c10.dll")
 
 
@@ -65,7 +66,7 @@ def _elf_section(data: Any, kind: str) -> Any:
 
 
 def gpu_code(path: Path) -> set[str]:
-    """The targets that it holds kernels for: sm_86, compute_90. Code for 90a counts as 90."""
+    """The targets that it holds kernels for: sm_86, sm_90a, compute_90."""
     found = set()
     with _mapped(path) as data:
         start = data.find(_FATBIN)
@@ -76,7 +77,9 @@ def gpu_code(path: Path) -> set[str]:
                 if header < 32:
                     break
                 if kind in (_PTX, _CUBIN) and 10 <= arch < 1000:
-                    found.add(f"{'sm' if kind == _CUBIN else 'compute'}_{arch}")
+                    flags = int.from_bytes(data[at + 40 : at + 44], "little") if header >= 48 else 0
+                    suffix = next((letter for bit, letter in _SUFFIXES.items() if flags & bit), "")
+                    found.add(f"{'sm' if kind == _CUBIN else 'compute'}_{arch}{suffix}")
                 at += header + payload
             start = data.find(_FATBIN, start + 16)
     return found

@@ -12,6 +12,7 @@ from pathlib import Path, PurePath
 from packaging.utils import canonicalize_name
 
 from buildkit.base import files
+from buildkit.model.stored.provenance import PROVENANCE, PROVENANCE_NAME, Provenance
 from buildkit.wheels import binary
 
 _NOT_FOR_USERS = {"tests", "test", "docs", "examples"}
@@ -30,9 +31,17 @@ class Contents:
         )
 
     @cached_property
+    def provenance(self) -> Provenance | None:
+        """How buildkit built it, if it did."""
+        paths = (path for place, path in self.paths.items() if place.match(f"*.dist-info/{PROVENANCE_NAME}"))
+        return next(map(PROVENANCE.read_or_none, paths), None)
+
+    @cached_property
     def compiled(self) -> dict[str, Path]:
-        """The compiled files, by import name."""
-        return {binary.module_name(place): path for place, path in self.paths.items() if binary.is_compiled(place)}
+        """The compiled files, by import name. Vendored ones are not among them."""
+        vendored = self.provenance.vendored if self.provenance else ()
+        places = (place for place in self.paths if binary.is_compiled(place) and place.as_posix() not in vendored)
+        return {binary.module_name(place): self.paths[place] for place in places}
 
     @cached_property
     def sources(self) -> dict[str, Path]:

@@ -9,9 +9,9 @@ from urllib.parse import quote
 
 from buildkit.base import files
 from buildkit.base.secrets import mask, without_login
-from buildkit.fetch.targets import Target
 from buildkit.model.record import Record
 from buildkit.model.source import Kind, Origin, is_url
+from buildkit.source.targets import Target
 from buildkit.target.packages import Package
 
 NAME = "direct_url.json"

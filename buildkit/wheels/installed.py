@@ -29,14 +29,18 @@ from buildkit.wheels.loader import load_all
 def modules_of(package: Package, python: Python) -> dict[str, Path]:
     """An installed package's compiled modules, by import name, wherever its installer has left them."""
     site = package.info.parent
-    listed = {os.path.relpath(path, site): path for path in package.paths((".so", ".pyd"))}
+    own = site / packages.binaries_folder(package.name)  # a checkout's may be another environment's
+    listed = {os.path.relpath(path, own if own.is_dir() else site): path for path in package.paths((".so", ".pyd"))}
+    listed = listed if own.is_dir() else package.code_elsewhere() | listed
+    vendored = provenance.vendored if (provenance := provenance_of(package)) else ()
     others = re.compile(rf"\.cp(ython-)?(?!{python.tag[2:]})\d")  # a checkout keeps those of earlier Pythons
     found = {}
-    for name, place in sorted((package.code_elsewhere() | listed).items()):
+    for name, place in sorted(listed.items()):
         for path in place.rglob("*") if os.path.isdir(place) else [place]:
-            is_module = binary.is_compiled(path) and not others.search(path.name)
+            member = Path(name, path.relative_to(place))
+            is_module = binary.is_compiled(path) and not others.search(path.name) and member.as_posix() not in vendored
             if is_module and os.path.isfile(path) and not name.startswith(".."):
-                found[binary.module_name(Path(name, path.relative_to(place)))] = path.resolve()
+                found[binary.module_name(member)] = path.resolve()
     return found
 
 
@@ -69,24 +73,14 @@ def annotate(package: Package, notes: dict[str, bytes]) -> None:
         files.write(package.info / name, text)
 
 
-def intact(distribution: str, spec: BuildSpec) -> tuple[Package, Provenance] | None:
-    """The installed project, if buildkit built it and it is whole."""
-    package = packages.installed(spec.facts.python).get(canonicalize_name(distribution))
-    provenance = provenance_of(package) if package else None
-    return (package, provenance) if package and provenance and is_whole(package, spec) else None
-
-
 def is_whole(package: Package, spec: BuildSpec) -> bool:
-    """Whether its files are unchanged, and its dependencies are there."""
+    """Whether its files are unchanged, and its dependencies are met."""
     plan, python, options = spec.plan, spec.facts.python, spec.options
     rows = packages.record_rows(files.read_or_empty(package.info / "RECORD").splitlines())
     if not all(_is_unchanged(package.info.parent, row) for row in rows):
         return False
-    wanted = packages.with_extras(package.metadata, options.extras, python) + packages.applicable(
-        list(plan.requires), python
-    )
-    present = {*packages.installed(python), "torch"}
-    return not options.deps or all(canonicalize_name(each.name) in present for each in wanted)
+    wanted = packages.with_extras(package.metadata, options.extras, python)
+    return not options.deps or not packages.unmet([*wanted, *packages.applicable(list(plan.requires), python)], python)
 
 
 def _is_unchanged(site: Path, row: tuple[str, str, str]) -> bool:
@@ -98,9 +92,9 @@ def _is_unchanged(site: Path, row: tuple[str, str, str]) -> bool:
     return not row[1]
 
 
-def refuse_downgrade(distribution: str, plan: Plan, python: Python, scratch: Path, context: Context) -> None:
+def refuse_downgrade(distribution: str, plan: Plan, python: Python, context: Context) -> None:
     """Refuse an automatic fallback that would replace a working install that has more than it would."""
-    package = packages.installed(python).get(canonicalize_name(distribution))
+    package, scratch = packages.installed(python).get(canonicalize_name(distribution)), context.lasting_scratch()
     if package and package.info.suffix == ".egg" and zipfile.is_zipfile(package.info):
         with zipfile.ZipFile(package.info) as egg:
             egg.extractall(scratch / package.info.name)

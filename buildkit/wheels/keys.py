@@ -12,14 +12,15 @@ from buildkit.base.context import Context
 from buildkit.base.process import Environment
 from buildkit.base.secrets import MASK, mask
 from buildkit.base.text import dotted
-from buildkit.compile.environment import inherited
+from buildkit.compile.project.environment import inherited
 from buildkit.model.facts import Python, Torch
 from buildkit.model.options import Mode
 from buildkit.model.recipe import Location, Recipe
-from buildkit.model.source import Origin, Source
+from buildkit.model.source import Origin
 from buildkit.model.spec import BuildSpec
 from buildkit.model.stored.recipe import recipe_document
 from buildkit.model.variables import COMPILER_VARIABLES, INCIDENTAL, WHOLE_ENVIRONMENT, is_public, private
+from buildkit.source.snapshot import Source
 from buildkit.target.compiler_variables import holding_flags
 from buildkit.target.hardware import cpu_identity
 

@@ -8,11 +8,12 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from email.message import Message
 from email.parser import BytesHeaderParser
 from pathlib import Path
+from typing import IO
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -60,11 +61,13 @@ def finish(
     provenance: Provenance,
     relaxed: Callable[[str], str] = str,
     *,
+    without: Collection[str] = (),
     quickly: bool = False,
 ) -> tuple[Path, Provenance]:
     """Rewrite a wheel into `folder` with its stack's label, its provenance, and a fixed order and date.
 
-    `relaxed` gives each of its requirements as it is to stand. `quickly` compresses less.
+    `relaxed` gives each of its requirements as it is to stand. `without` names files to leave out, and `quickly`
+    compresses less.
     """
     name, version, *tags = raw.name.split("-")
     try:
@@ -78,28 +81,37 @@ def finish(
         info, listing = f"{stem}.dist-info", io.StringIO()
         record = csv.writer(listing, lineterminator="\n")
 
-        def add(member: str, data: bytes, executable: bool = False) -> None:
-            entry = zipfile.ZipInfo(member, (1980, 1, 1, 0, 0, 0))
+        def add(member: str, content: IO[bytes], size: int, executable: bool = False) -> None:
+            entry, total = zipfile.ZipInfo(member, (1980, 1, 1, 0, 0, 0)), hashlib.sha256()
             entry.external_attr, entry.create_system = (0o100755 if executable else 0o100644) << 16, 3
-            new.writestr(entry, data, zipfile.ZIP_DEFLATED, 1 if quickly else None)
-            hashed = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
-            record.writerow([member, f"sha256={hashed}", len(data)])
+            entry.file_size, entry.compress_type = size, zipfile.ZIP_DEFLATED
+            entry._compresslevel = 1 if quickly else None  # type: ignore[attr-defined]
+            with content, new.open(entry, "w") as packed:
+                while block := content.read(1 << 20):
+                    total.update(block)
+                    packed.write(block)
+            record.writerow([member, f"sha256={base64.urlsafe_b64encode(total.digest()).rstrip(b'=').decode()}", size])
+
+        def add_text(member: str, data: bytes) -> None:
+            add(member, io.BytesIO(data), len(data))
 
         renamed = {
             re.sub(rf"^{re.escape(old_stem)}(?=\.(dist-info|data)/)", stem, each.filename): each
             for each in old.infolist()
-            if not each.is_dir() and "__pycache__/" not in each.filename
+            if not each.is_dir() and "__pycache__/" not in each.filename and each.filename not in without
         }
         for member in sorted(renamed.keys() - {f"{info}/RECORD"}, key=lambda each: (each.startswith(info), each)):
-            data = old.read(renamed[member])
-            if member == f"{info}/METADATA":
-                data = re.sub(rb"(?m)^Version: [^\r\n]*", f"Version: {local}".encode(), data, count=1)
-                for line in requires(raw):
-                    pattern = rb"(?m)^(Requires-Dist: )%s(?=\r?$)" % re.escape(line.encode())
-                    data = re.sub(pattern, rb"\g<1>" + relaxed(line).encode().replace(b"\\", rb"\\"), data)
-            add(member, data, bool(renamed[member].external_attr >> 16 & 0o100))
+            given = renamed[member]
+            if member != f"{info}/METADATA":
+                add(member, old.open(given), given.file_size, bool(given.external_attr >> 16 & 0o100))
+                continue
+            data = re.sub(rb"(?m)^Version: [^\r\n]*", f"Version: {local}".encode(), old.read(given), count=1)
+            for line in requires(raw):
+                pattern = rb"(?m)^(Requires-Dist: )%s(?=\r?$)" % re.escape(line.encode())
+                data = re.sub(pattern, rb"\g<1>" + relaxed(line).encode().replace(b"\\", rb"\\"), data)
+            add_text(member, data)
         provenance = replace(provenance, contents=files.digest(listing.getvalue()))
-        add(f"{info}/{PROVENANCE_NAME}", schema.to_json(provenance).encode())
+        add_text(f"{info}/{PROVENANCE_NAME}", schema.to_json(schema.plain(provenance, sparse=True)).encode())
         record.writerow([f"{info}/RECORD", "", ""])
-        add(f"{info}/RECORD", listing.getvalue().encode())
+        add_text(f"{info}/RECORD", listing.getvalue().encode())
     return path, provenance

@@ -1,1 +1,1 @@
-"""What the commands do, a line a stage: build, replay, sync, matrix and bundle."""
+"""What the commands do. build/ has the one path from a request to a record, which the other commands use."""

@@ -15,26 +15,30 @@ from buildkit.base.errors import InputError, Notice, Refusal, SourceError
 from buildkit.base.home import Home
 from buildkit.base.secrets import mask
 from buildkit.base.text import command_line, dotted
-from buildkit.fetch import build_tools, dependencies, project
-from buildkit.fetch.old_pins import OldPins
-from buildkit.fetch.pip import Pip
-from buildkit.fetch.recipes import catalogue, resolve
-from buildkit.fetch.sources import archive
-from buildkit.fetch.sources.ignored import likely_needed, take_along
-from buildkit.fetch.toolkits.provision import provision
 from buildkit.model.options import flag_words
 from buildkit.model.plan import Provision
 from buildkit.model.recipe import Location, Mismatch, Recipe
 from buildkit.model.record import Record
-from buildkit.model.source import Kind, Origin, Source, is_url
+from buildkit.model.source import Kind, Origin, is_url
 from buildkit.model.spec import BuildSpec
 from buildkit.model.stored.bundle import BUNDLE, BundledBuild, BundleFile
 from buildkit.model.stored.cache_entry import CACHE_ENTRY, Evidence
 from buildkit.plan import rules
+from buildkit.provide import build_tools, dependencies
+from buildkit.provide.old_pins import OldPins
+from buildkit.provide.pip import Pip
+from buildkit.provide.toolkits.provision import provision
+from buildkit.source import archive, project
+from buildkit.source.checkout import asks_git
+from buildkit.source.ignored import likely_needed
+from buildkit.source.recipes import catalogue
+from buildkit.source.snapshot import Source
 from buildkit.target import packages
 from buildkit.wheels import wheel
-from buildkit.workflows import build as building
-from buildkit.workflows.request import BuildRequest
+from buildkit.workflows.build import checks
+from buildkit.workflows.build import path as building
+from buildkit.workflows.build.request import BuildRequest
+from buildkit.workflows.build.resolve import planned_compile
 
 _MANIFEST = "bundle.json"
 _LIMITS = archive.Limits(size=64 << 30, members=2_000_000)
@@ -69,44 +73,40 @@ def _gather(request: BuildRequest, context: Context, records: list[Record], *, b
     context = replace(context, offline=options.offline)
     home, journal = context.home, context.journal
     for _ in range(2):  # which features can be built shows only when the toolkit is there
-        planned = building.plan(request, context, with_source=True)
-        assert planned.plan and planned.facts and planned.recipe
-        plan, pip = planned.plan, Pip(planned.facts.python, context)
-        spec = BuildSpec(planned.recipe, plan, planned.facts, options)
+        planned = planned_compile(request, context)
+        spec, source, plan, pip = (
+            planned.spec,
+            planned.source,
+            planned.spec.plan,
+            Pip(planned.spec.facts.python, context),
+        )
         with journal.stage("provision"):
             _gather_toolchain(spec, pip)
         if not plan.provision:
             break
     request = replace(request, options=replace(options, force=True))
-    with journal.stage("source"):
-        source = _source_of(request, spec, context)
-    has_ignored = source.ignored and source.ignored.names
-    in_folder = building.build(request, context).evidence if build and has_ignored else None
+    checks.check(planned, request)
+    setup_flags = tuple(each for each in options.setup_flags if each in plan.flags)
+    may_differ = source.ignored and (source.ignored.names or asks_git(source.project))
+    in_folder = building.build(request, context).evidence if build and may_differ else None
     with home.scratch() as scratch:
-        source.copy_to(scratch / "src")
-        take_along(source.ignored, _ignored_inputs(source, in_folder), scratch / "src")
+        source.copy_to_stand_alone(scratch / "src", _ignored_inputs(source, in_folder), context)
         recipe_file = _pack_source(spec.recipe, source.origin, scratch / "src", home)
         journal.use(recipe_file.parent)
         folder = source.project_in(scratch / "src")
         backend, requires = project.read_backend(folder), project.stated_requirements(folder)
         build_requires = (*backend.requires, *spec.recipe.build_requires)
         build_tools.provide(folder, build_requires, (), plan, pip)
-    flags = [*flag_words("arch", ";".join(plan.archs))] * bool(plan.archs) + ["--mode", str(plan.mode)]
-    flags += [word for name in plan.features for word in flag_words("feature", name)]
-    flags += [word for flag in planned.setup_flags() for word in flag_words("setup-flag", flag)]
-    flags += ["--allow-minor-mismatch"] * plan.minor_mismatch + ["--no-accel"] * (not request.options.accel)
-    flags += ["--force"] * any(each.id == "source-too-new" for each in plan.warnings)
-    flags += ["--no-port"] * (not request.options.port) + ["--from-source"] * bool(spec.recipe.prebuilt)
     if build:
         options = replace(request.options, source=None, ref=None, mode=plan.mode, arch=";".join(plan.archs) or None)
-        options = replace(options, features=plan.features, setup_flags=planned.setup_flags())
+        options = replace(options, features=plan.features, setup_flags=setup_flags)
         built = building.build(replace(request, target=str(recipe_file), options=options, found=None), context)
         journal.use(*built.used)
         records.append(built.record)
         assert built.record.wheel
         if in_folder and built.evidence and in_folder.issued != built.evidence.issued:
             message = f"{plan.name} builds differently from the bundle than from its folder."
-            fix = "It may need a file that git ignores and the bundle lacks. Have git track that file."
+            fix = "It may need a file that git ignores, or a repository around its folder. The bundle has neither."
             journal.warn(Notice("bundle-differs", message, fix))
         requires = wheel.requires(built.record.wheel.path)
     with home.scratch() as scratch:
@@ -114,7 +114,9 @@ def _gather(request: BuildRequest, context: Context, records: list[Record], *, b
         dependencies.missing_wheels(plan.name, (*requires, *plan.requires), pip, scratch)
         for_building = [each for each in build_requires if not build_tools.is_supplied(each)]
         dependencies.present_wheels((*requires, *plan.requires, *for_building), pip, scratch)
-    return BundledBuild(plan.name, f"data/bundled/{recipe_file.parent.name}/{recipe_file.name}", tuple(flags))
+    return BundledBuild(
+        plan.name, f"data/bundled/{recipe_file.parent.name}/{recipe_file.name}", _flags(spec, setup_flags)
+    )
 
 
 def _gather_toolchain(spec: BuildSpec, pip: Pip) -> None:
@@ -134,17 +136,23 @@ def _gather_toolchain(spec: BuildSpec, pip: Pip) -> None:
         journal.use(*plan.compiler.fetched_roots)
 
 
-def _source_of(request: BuildRequest, spec: BuildSpec, context: Context) -> Source:
-    return request.found.fetch(context)[1] if request.found else resolve.fetch_source(request.target, spec, context)
+def _flags(spec: BuildSpec, setup_flags: tuple[str, ...]) -> tuple[str, ...]:
+    """Those with which the other machine makes the same plan."""
+    plan, options = spec.plan, spec.options
+    valued = [("arch", ";".join(plan.archs)), ("mode", str(plan.mode)), *(("feature", name) for name in plan.features)]
+    valued += [("setup-flag", each) for each in setup_flags]
+    switches = {"--allow-minor-mismatch": plan.minor_mismatch, "--no-accel": not options.accel}
+    switches["--force"] = any(each.id == "source-too-new" for each in plan.warnings)
+    switches |= {"--no-port": not options.port, "--from-source": bool(spec.recipe.prebuilt)}
+    words = [word for flag, value in valued if value for word in flag_words(flag, value)]
+    return (*words, *(flag for flag, is_given in switches.items() if is_given))
 
 
 def _ignored_inputs(source: Source, evidence: Evidence | None) -> list[str]:
     """The ignored files that a build needs, as a build of the user's own folder has shown."""
     if not (ignored := source.ignored) or not evidence:
         return likely_needed(ignored)
-    script = (
-        project.setup_script(source.project_in(ignored.root)) if evidence.unseen else ""
-    )  # a program that it starts may read them
+    script = project.setup_script(source.project) if evidence.unseen else ""  # a program that it starts may read them
     named = set(re.findall(r"[\w./-]+", script)).intersection(ignored.names)
     return [*evidence.ignored_inputs, *named, *(() if evidence.outside else likely_needed(ignored))]
 
@@ -191,7 +199,7 @@ def unpack(path: Path, home: Home) -> list[str]:
     files.sweep(home.data)
     holder = home.data / f"{files.PARTIAL}{owners.new_name()}"
     try:
-        archive.extract(path, holder, path, _LIMITS, litter=True)
+        archive.extract(path, holder, path, _LIMITS)
         if not (holder / _MANIFEST).is_file():
             fix = "For a source archive, use --source."
             raise InputError("bundle-invalid", f"{path} is not a buildkit bundle.", fix)

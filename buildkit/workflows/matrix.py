@@ -14,12 +14,6 @@ from buildkit.base import dask_client, files, schema
 from buildkit.base.context import Context
 from buildkit.base.errors import InputError, Notice
 from buildkit.base.events import Progress
-from buildkit.fetch.recipes import resolve
-from buildkit.fetch.recipes.projects import only_project
-from buildkit.fetch.sources.folder import from_folder
-from buildkit.fetch.sources.ignored import likely_needed, take_along
-from buildkit.fetch.sources.tree import OUTPUT_MARK
-from buildkit.fetch.targets import Target, parse_target
 from buildkit.model.options import Options
 from buildkit.model.recipe import Recipe
 from buildkit.model.record import Record, Status, Wheel, blank
@@ -30,6 +24,12 @@ from buildkit.report.pages import formats, wiki
 from buildkit.report.pages.page import Link, Page, Table
 from buildkit.report.pages.redact import cleaned
 from buildkit.report.records import store
+from buildkit.source.ignored import likely_needed
+from buildkit.source.products import OUTPUT_MARK
+from buildkit.source.recipes import lookup
+from buildkit.source.recipes.projects import only_project
+from buildkit.source.snapshot import from_folder
+from buildkit.source.targets import Target, parse_target
 from buildkit.wheels.index import write_index
 from buildkit.workflows.matrix_cell import Cell, CellResult, run_cell, run_on_worker
 
@@ -56,10 +56,10 @@ def cells(
     torches = _versions(torches, r"[0-9]+(\.[0-9]+){1,2}(\+[a-z0-9.]+)?", "--torch", "2.9.1 or 2.9.1+cu126")
     lists: list[str | None] = [";".join(map(str, parse_archs(each))) for each in archs]
     found = {}
-    for target in resolve.in_dependency_order(targets, context.env):
-        recipe = resolve.named_recipe(target, context.env)
+    for target in lookup.in_dependency_order(targets, context.env):
+        recipe = lookup.named_recipe(target, context.env)
         source, identity, subdirectory = _local_source(target, recipe, context)
-        needed = [resolve.named_recipe(name, context.env) for name in (recipe.needs if recipe else ())]
+        needed = [lookup.named_recipe(name, context.env) for name in (recipe.needs if recipe else ())]
         companions = tuple(filter(None, needed))
         name = recipe.name if recipe else target
         for python, torch, arch in itertools.product(pythons, torches, lists or [None]):
@@ -85,12 +85,16 @@ def _local_source(target: str, recipe: Recipe | None, context: Context) -> tuple
     path, home, packed = Path(wanted.place).expanduser(), context.home, io.BytesIO()
     if path.is_file():
         return path.read_bytes(), files.sha256(path), wanted.subdirectory
-    source = from_folder(path, home, wanted.subdirectory) if recipe else only_project(target, Options(), context)[1]
+    if recipe:
+        source = from_folder(path, context, wanted.subdirectory)
+    else:
+        _, source = only_project(target, Options(), context).fetch(context)
     with home.scratch() as scratch, tarfile.open(fileobj=packed, mode="w:gz") as tar:
-        source.copy_to(scratch / "source")
-        take_along(source.ignored, likely_needed(source.ignored), scratch / "source")
+        source.copy_to_stand_alone(scratch / "source", likely_needed(source.ignored), context)
         tar.add(scratch / "source", "source")
-        identity = files.digest(files.hashes_in(scratch / "source"))
+        identity = files.digest(
+            [each for each in files.hashes_in(scratch / "source") if not re.match(r"\.git/(index|objects)", each[0])]
+        )
     return packed.getvalue(), identity, source.origin.subdirectory
 
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,20 +10,20 @@ from buildkit.base import files, process
 from buildkit.base.context import Context
 from buildkit.base.errors import BuildkitError, Interrupted, Refusal, as_error
 from buildkit.base.text import dotted, numbers
-from buildkit.fetch.pip import Pip
-from buildkit.fetch.sources import archive
-from buildkit.fetch.targets import Target
-from buildkit.fetch.toolkits import conda
-from buildkit.fetch.toolkits.provision import fetch_once
 from buildkit.model.options import Options
 from buildkit.model.recipe import Recipe
-from buildkit.model.record import Record
+from buildkit.model.record import Record, blank
 from buildkit.model.stored.record import record_text
+from buildkit.provide.pip import Pip
+from buildkit.provide.toolkits import conda
+from buildkit.provide.toolkits.provision import fetch_once
 from buildkit.report.advise.torch_table import wheel_index
-from buildkit.report.records.recorder import recording
+from buildkit.source import archive
+from buildkit.source.targets import Target
 from buildkit.target.interpreter import probe_python
-from buildkit.workflows import build as building
-from buildkit.workflows.request import BuildRequest
+from buildkit.workflows.build import path as building
+from buildkit.workflows.build.record import recording
+from buildkit.workflows.build.request import BuildRequest
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,8 @@ def run_on_worker(cell: Cell) -> CellResult:
 def run_cell(cell: Cell, context: Context) -> CellResult:
     """Build one cell. A failure comes back in the record, and is not raised."""
     try:
-        record = _build(cell, context)
+        with ExitStack() as cleanup:
+            record = _build(cell, replace(context, cleanup=cleanup))
     except (BuildkitError, OSError) as raised:
         if isinstance(raised, Interrupted):
             raise
@@ -75,10 +76,10 @@ def _record_of(error: BuildkitError, cell: Cell, context: Context) -> Record:
     """
     if isinstance(error.record, Record):
         return error.record
-    with suppress(BuildkitError), recording(cell.target, cell.options, context) as recorder:
-        recorder.chose(cell.recipe)
+    start = replace(blank(cell.target, cell.options), recipe=cell.recipe)
+    with suppress(BuildkitError), recording(start, cell.target, context) as done:
         raise error
-    return recorder.record
+    return done.record()
 
 
 def _build(cell: Cell, context: Context) -> Record:
@@ -91,8 +92,9 @@ def _build(cell: Cell, context: Context) -> Record:
         target = cell.target
         if cell.source:
             (scratch / "source.tar").write_bytes(cell.source)
-            inside = cell.subdirectory or (None if cell.recipe else ".")
-            archive.unpack_project(scratch / "source.tar", scratch / "source", cell.target, subdirectory=inside)
+            archive.unpack_source(
+                scratch / "source.tar", scratch / "source", cell.target, subdirectory=cell.subdirectory or "."
+            )
             place = str(Target(str(scratch / "source"), subdirectory=cell.subdirectory))
             target, options = (target, replace(options, source=place)) if cell.recipe else (place, options)
         return building.build(BuildRequest(target, options, cell.recipe), context).record

@@ -8,16 +8,17 @@ from buildkit.base.context import Context
 from buildkit.base.errors import InputError, Notice, Refusal
 from buildkit.base.process import Environment
 from buildkit.base.secrets import MASK, without_login
-from buildkit.fetch.recipes import catalogue
 from buildkit.model.options import Options
 from buildkit.model.recipe import Location, Recipe
 from buildkit.model.record import PREBUILT_SHA256, Record
 from buildkit.model.source import Kind, Origin, is_url
 from buildkit.model.variables import is_public
 from buildkit.report.records.compare import Difference, between
+from buildkit.source.recipes import catalogue
 from buildkit.wheels.keys import read_values
-from buildkit.workflows import build as building
-from buildkit.workflows.request import BuildRequest
+from buildkit.workflows.build import path as building
+from buildkit.workflows.build.request import BuildRequest
+from buildkit.workflows.build.resolve import Purpose
 
 
 @dataclass(frozen=True)
@@ -116,11 +117,11 @@ def _drift(old: Record, request: BuildRequest, context: Context) -> tuple[Differ
     """The inputs that differ between the recorded build and the one that would run here."""
     assert old.plan and request.recipe
     try:
-        new = building.plan(request, context, with_source=True)
+        new = building.plan(request, context, Purpose.INSPECT)
     except Refusal as refused:  # see what it would fall back to
         try:
             automatic = replace(request, options=replace(request.options, mode=None))
-            new = building.plan(automatic, context, with_source=True)
+            new = building.plan(automatic, context, Purpose.INSPECT)
         except Refusal:
             raise refused from None
     then = _public_inputs(old)

@@ -1,25 +1,31 @@
 """`sync`: the builds that a buildkit.toml asks for, and whether the target has them."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from buildkit.base import schema
 from buildkit.base.context import Context
-from buildkit.base.errors import InputError
+from buildkit.base.errors import InputError, Refusal
 from buildkit.base.process import Environment
-from buildkit.fetch.recipes import catalogue, resolve
-from buildkit.fetch.targets import parse_target
 from buildkit.model.options import Options
 from buildkit.model.source import is_url
 from buildkit.model.stored.manifest import MANIFEST, Extension
-from buildkit.report.records.compare import between
+from buildkit.model.stored.receipt import RECEIPT, RECEIPT_NAME, Receipt
+from buildkit.report.extensions.sources import receipt_for
+from buildkit.source.recipes import catalogue, lookup
+from buildkit.source.targets import parse_target
+from buildkit.target import packages
+from buildkit.target.interpreter import find_interpreter, probe_python
+from buildkit.target.packages import Package
 from buildkit.wheels import installed
-from buildkit.wheels.cache import WheelCache
-from buildkit.wheels.direct_url import checkout_of
-from buildkit.wheels.keys import build_inputs, read_values
-from buildkit.workflows import build as building
-from buildkit.workflows import wheel_file
-from buildkit.workflows.request import BuildRequest
+from buildkit.workflows.build import targets
+from buildkit.workflows.build.candidates import Installed, Refused
+from buildkit.workflows.build.request import BuildRequest
+from buildkit.workflows.build.resolve import Purpose, resolve
+from buildkit.workflows.earlier_settings import with_earlier_settings
 
 NAME = "buildkit.toml"
 
@@ -34,6 +40,18 @@ def find(given: str | None) -> Path:
             return folder / NAME
     message = f"There is no {NAME} in {Path.cwd()} or above it."
     raise InputError("manifest-unreadable", message, "Write one: see docs/teams.md.")
+
+
+def requests_for(path: Path, given: Options, context: Context) -> list[BuildRequest]:
+    """A request for each project that a manifest asks for, in the order to build them in."""
+    found = targets.in_order(targets.expanded(requests(path, given, context.env), context), context)
+    present = (
+        packages.installed(probe_python(find_interpreter(given.python, context.env), context.env)) if found else {}
+    )
+    ours = filter(installed.is_ours, present.values())
+    receipts = [(each, RECEIPT.read_or_none(each.info / RECEIPT_NAME) or receipt_for(each, context)) for each in ours]
+    extensions = [(package, receipt) for package, receipt in receipts if receipt]
+    return [_with_settings(each, extensions, context) for each in found]
 
 
 def requests(path: Path, given: Options, env: Environment) -> list[BuildRequest]:
@@ -55,7 +73,7 @@ def requests(path: Path, given: Options, env: Environment) -> list[BuildRequest]
         is_path = catalogue.find(each.name, env) is None and (path.parent / each.name).exists()
         is_path = is_path or any(mark in each.name for mark in "/\\") or each.name.lower().endswith((".toml", ".whl"))
         is_path = is_path or parse_target(each.name).place == "."
-        target = (located(each.name) if is_path else None) or each.name
+        target = str(located(each.name)) if is_path else each.name
         if target in found:
             raise schema.Reader(path, "manifest").error(f"extensions[{at}].name", f"repeats '{each.name}'", "Keep one.")
         each = replace(
@@ -66,36 +84,44 @@ def requests(path: Path, given: Options, env: Environment) -> list[BuildRequest]
             provision=given.provision or manifest.provision,
             shared_cache=given.shared_cache or located(manifest.shared_cache),
         )
-        found[target] = BuildRequest(target, options)
-    return [found[target] for target in resolve.in_dependency_order(list(found), env)]
+        found[target] = BuildRequest(target, options, variables=each.variables, entry=each)
+    return [found[target] for target in lookup.in_dependency_order(list(found), env)]
 
 
 def options_of(entry: Extension, given: Options) -> Options:
     """The options that an entry asks for. Its keys have their names."""
-    return replace(given, **{name: value for name, value in vars(entry).items() if name != "name"})
+    return replace(given, **{name: value for name, value in vars(entry).items() if hasattr(given, name)})
+
+
+def _with_settings(request: BuildRequest, extensions: list[tuple[Package, Receipt]], context: Context) -> BuildRequest:
+    """The request with the variables of the build that it would replace, or with its refusal."""
+    assert request.entry
+    if unset := [name for name in request.entry.required_variables if name not in context.env]:
+        message = f"{request.target} needs {', '.join(unset)} set, as `required_variables` in {NAME} says."
+        return replace(request, refusal=Refusal("variable-not-restored", message, "Set that, and sync again."))
+    recipe = lookup.named_recipe(request.target, context.env) if not request.found else None
+    name = canonicalize_name(recipe.distribution or recipe.name) if recipe else targets.name_of(request)
+    place = parse_target(request.target)
+    for package, receipt in extensions if not place.is_wheel else ():
+        known = parse_target(receipt.extension.name)
+        is_same_folder = os.path.abspath(os.path.join(known.place, known.subdirectory or "")) == os.path.abspath(
+            os.path.join(place.place, place.subdirectory or "")
+        )
+        if package.name == name or is_same_folder:
+            return with_earlier_settings(request, package, receipt, context)
+    return request
 
 
 def out_of_date(request: BuildRequest, context: Context) -> str | None:
-    """Why the target is not in the requested state. It compiles, fetches and installs no toolchain."""
+    """Why the target is not in the requested state. It compiles and installs nothing, and fetches no toolchain."""
     request = replace(request, options=replace(request.options, install=False))
-    if parse_target(request.target).is_wheel:
-        return None if wheel_file.is_installed(request, context) else "it is not installed from that file."
-    if building.has_prebuilt(request, context) or building.has_cached(request, context):
-        return None
-    wanted = building.source_build(request, context)
-    spec, recipe = wanted.spec, wanted.spec.recipe
-    found = installed.intact(recipe.distribution or recipe.name, spec)
-    if not found:
-        return "it is not installed by buildkit, or its files or dependencies have changed."
-    if spec.options.editable != bool(checkout_of(found[0])):
-        return f"it is {'not ' * spec.options.editable}installed in place."
-    provenance, inputs = found[1], build_inputs(spec, wanted.source.origin, context.env)
-    if drift := between(provenance.inputs, inputs | read_values(provenance.reads, recipe, context.env)):
-        return "; ".join(f"{each.name} is {each.a or '(none)'}, not {each.b or '(none)'}" for each in drift)
-    with context.home.scratch() as scratch:
-        entry = WheelCache(inputs, recipe, scratch, context, None).find_local()
-    # Without the evidence that the cache keeps, the key is all that there is to go by.
-    if not (entry and entry.evidence and entry.evidence.outside):
-        return None
-    verdict = wanted.confirm(entry) if entry.provenance == provenance else "another wheel has been built since."
-    return verdict if isinstance(verdict, str) else None
+    why = None
+    try:
+        for candidate in resolve(request, context, Purpose.INSPECT).candidates:
+            if isinstance(candidate, Refused):
+                raise candidate.error
+            if isinstance(candidate, Installed) and not (why := candidate.objection()):
+                break
+    except Refusal as error:
+        return error.message
+    return why

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from buildkit.cli.arguments import build_parser, flags_of
-from buildkit.fetch.recipes import catalogue
+from buildkit.source.recipes import catalogue
 from tests.support.kit import BUILDKIT, ROOT, buildkit, tool
 
 SOURCES = sorted((ROOT / "buildkit").rglob("*.py"))

@@ -14,8 +14,8 @@ from buildkit.compile.analysis.equivalence import difference
 from buildkit.compile.analysis.scanner import Scanner
 from buildkit.compile.analysis.statements import statements
 from buildkit.compile.analysis.units import Relocator
-from buildkit.compile.environment import ninja_folder
-from buildkit.compile.observed import ObservedCommand, ninja_commands
+from buildkit.compile.command import ObservedCommand, ninja_commands
+from buildkit.compile.project.environment import ninja_folder
 from tests.support import envs
 from tests.support.kit import tool, write
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from buildkit.base import files
-from buildkit.fetch.toolkits import conda
+from buildkit.provide.toolkits import conda
 from tests import fuzz
 from tests.support import envs, servers
 from tests.support.generator import MODULE

@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 
 from buildkit.base.errors import InputError, Refusal
-from buildkit.fetch.recipes import catalogue
-from buildkit.fetch.recipes.marks import source_facts
-from buildkit.fetch.sources.folder import from_folder
 from buildkit.model.options import Options
 from buildkit.plan.planner import decide
+from buildkit.source.recipes import catalogue
+from buildkit.source.recipes.marks import source_facts
+from buildkit.source.snapshot import from_folder
 from tests.support import apex, envs, standins
 from tests.support.kit import buildkit, context, edit, write, zipped
 from tests.support.standins import facts, gcc
@@ -22,7 +22,7 @@ CLASSIC = facts("1.1.0", "9.0.176", python="3.7.16")
 
 
 def plan(machine=None, folder=None, **options):
-    seen = folder and source_facts(RECIPE, from_folder(folder, context().home, None), context())
+    seen = folder and source_facts(RECIPE, from_folder(folder, context()))
     return decide("apex", RECIPE, machine or facts(), Options(**options), seen)
 
 

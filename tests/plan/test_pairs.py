@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from buildkit.fetch.recipes import catalogue
 from buildkit.model.facts import Compiler, FailedTrial
 from buildkit.model.options import Mode, Options
 from buildkit.plan.planner import decide
+from buildkit.source.recipes import catalogue
 from tests.support.standins import facts, gcc
 
 RECIPES = {name: catalogue.load(catalogue.find(name, {})) for name in ("apex", "torch-scatter", "flash-attn")}

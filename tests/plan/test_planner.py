@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from buildkit.base.errors import InputError, Refusal
 from buildkit.base.text import numbers
-from buildkit.fetch.recipes import catalogue
 from buildkit.model.cuda_tables import cuda_table
 from buildkit.model.facts import Compiler, Gpu, Machine
 from buildkit.model.options import Mode, Options
 from buildkit.plan.planner import decide
+from buildkit.source.recipes import catalogue
 from tests.support.standins import facts, gcc
 
 RECIPES = {name: catalogue.load(catalogue.find(name, {})) for name in ("apex", "torch-scatter", "flash-attn")}

@@ -13,7 +13,6 @@ from pathlib import Path
 import pytest
 
 from buildkit.base import schema
-from buildkit.fetch.recipes import catalogue
 from buildkit.model.options import Options
 from buildkit.model.stored import migrations
 from buildkit.model.stored.format import FileFormat
@@ -21,6 +20,7 @@ from buildkit.model.stored.provenance import Provenance
 from buildkit.model.stored.record import record_text
 from buildkit.report.extensions.sources import receipt_for
 from buildkit.report.records import store
+from buildkit.source.recipes import catalogue
 from buildkit.target.packages import Package
 from buildkit.wheels import installed
 from buildkit.wheels.cache import WheelCache

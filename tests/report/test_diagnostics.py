@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from buildkit.compile.port import table as ports
+from buildkit.port import table as ports
 from buildkit.report.explain import kinds, signatures
 from buildkit.report.explain.causes import explain_log
 from tests.support.kit import python_says

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from buildkit.base.errors import Notice
-from buildkit.fetch.recipes import catalogue
 from buildkit.model.compilation import Compilation, Outcome
 from buildkit.model.options import Options
 from buildkit.model.record import Status, blank
@@ -19,6 +18,7 @@ from buildkit.plan.planner import decide
 from buildkit.report.pages import formats
 from buildkit.report.pages.page import Code, Page, Paragraph
 from buildkit.report.records import store
+from buildkit.source.recipes import catalogue
 from tests.support.kit import buildkit, write
 from tests.support.standins import facts
 

@@ -20,12 +20,14 @@ from tests.support import envs
 ROOT = Path(__file__).parents[2]
 PROJECTS = ROOT / "tests/projects"
 EXAMPLE = ROOT / "recipes/example"
+_CONTEXTS = []  # whose scratch folders have to outlast the call
 BUILDKIT = [sys.executable, "-m", "buildkit"]
 
 
 def context(root=None):
     """With the variables as they are now."""
-    return Context.create(os.environ, root=root)
+    _CONTEXTS.append(Context.create(os.environ, root=root))
+    return _CONTEXTS[-1]
 
 
 def lacking(what):

@@ -12,7 +12,7 @@ import filelock
 import rattler
 from rattler.package.build_string import BuildString
 
-from buildkit.fetch.toolkits.condarc import read_settings
+from buildkit.provide.toolkits.condarc import read_settings
 from tests.support import envs
 from tests.support.kit import ROOT, Ran, lacking, tool
 

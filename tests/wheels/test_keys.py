@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from buildkit.fetch.recipes import catalogue
 from buildkit.model.facts import Machine
 from buildkit.model.options import Options
 from buildkit.model.recipe import Patch
 from buildkit.model.source import Kind, Origin
 from buildkit.model.spec import BuildSpec
 from buildkit.plan.planner import decide
+from buildkit.source.recipes import catalogue
 from buildkit.wheels.keys import build_inputs, key_of
 from tests.support.standins import facts, gcc
 

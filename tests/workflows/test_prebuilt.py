@@ -8,10 +8,10 @@ from dataclasses import replace
 import pytest
 
 from buildkit.base import files
-from buildkit.fetch.recipes import catalogue
 from buildkit.model.facts import Gpu
 from buildkit.model.options import Options
 from buildkit.plan.prebuilt import decide_prebuilt, uncovered
+from buildkit.source.recipes import catalogue
 from tests.support import standins
 from tests.support.kit import PROJECTS, build, buildkit, edit, python_says, tiny_project, tool, write
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from buildkit.base import files
-from buildkit.fetch.toolkits import conda
+from buildkit.provide.toolkits import conda
 from tests.support import envs, servers
 from tests.support.kit import build, buildkit, commit, context, edit, python_says, tiny_project, wait_for, write
 

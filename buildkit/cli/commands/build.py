@@ -21,36 +21,46 @@ from buildkit.report.records.summary import (
     describe_ports,
     headline,
 )
-from buildkit.workflows import build as building
+from buildkit.workflows import port as porting
 from buildkit.workflows import replay as replaying
-from buildkit.workflows.request import BuildRequest
-from buildkit.workflows.wanted import Wanted, choose
+from buildkit.workflows.build import path as building
+from buildkit.workflows.build.batch import Batch, choose
+from buildkit.workflows.build.request import BuildRequest
+
+_CANDIDATES = {
+    "installed": "installed already, unless setup.py now gives something else",
+    "cache": "from this home's cache, unless setup.py now gives something else",
+    "shared cache": "from the shared cache, unless setup.py now gives something else",
+    "maintainers' wheel": "to be downloaded",
+    "file": "the file that you gave",
+    "compile": "to be built",
+}
 
 
-def _wanted(arguments: argparse.Namespace, context: Context) -> Wanted:
+def _batch(arguments: argparse.Namespace, context: Context) -> Batch:
     return choose(arguments.targets or (), arguments.requirement, options_from(arguments), context)
 
 
 def build(arguments: argparse.Namespace, context: Context, out: Output) -> int:
     """Build, verify and install each target."""
-    wanted = _wanted(arguments, context)
-    installed = wanted.install_dependencies()
-    if installed or not wanted.requests:
+    batch = _batch(arguments, context)
+    installed = batch.install_dependencies()
+    if installed or not batch.requests:
         out.verdict("ok", f"Installed: {', '.join(installed)}" if installed else "There is nothing to do.")
     listing = {"dependencies": installed} if arguments.requirement else None
-    return build_each(wanted.requests, wanted.context, out, listing)
+    return build_each(batch.requests, batch.context, out, listing)
 
 
 def plan(arguments: argparse.Namespace, context: Context, out: Output) -> int:
     """Show what `build` would do for each target."""
-    wanted = _wanted(arguments, _hearing_notices(context, out))
-    if rest := list(map(str, wanted.dependencies)):
+    batch = _batch(arguments, _hearing_notices(context, out))
+    if rest := list(map(str, batch.dependencies)):
         out.verdict("ok", f"As dependencies, where the target lacks them: {', '.join(rest)}")
     quiet, listing = (
-        replace(wanted.context, journal=Journal()),
+        replace(batch.context, journal=Journal()),
         {"dependencies": rest} if arguments.requirement else None,
     )
-    return _run_each(wanted.requests, lambda each: building.plan(each, quiet), out, listing)
+    return _run_each(batch.requests, lambda each: building.plan(each, quiet), out, listing)
 
 
 def _hearing_notices(context: Context, out: Output) -> Context:
@@ -63,7 +73,7 @@ def port(arguments: argparse.Namespace, context: Context, out: Output) -> None:
     if saved and saved.exists() and not (saved.is_file() and saved.read_bytes()[:4] in (b"", b"--- ")):
         raise InputError("file-exists", f"{saved} exists already, and is no patch.", "Give --out another name.")
     request = BuildRequest(arguments.target, replace(options_from(arguments), out=None))
-    found = building.port(request, _hearing_notices(context, out))
+    found = porting.port(request, _hearing_notices(context, out))
     if saved:
         files.write(saved, found.patch)
     elif not out.as_json:
@@ -158,6 +168,7 @@ def _show_plan(record: Record, out: Output) -> None:
     rows = [
         ("" if at else "ports", line) for at, line in enumerate(ports) if record.options.port and not record.prebuilt
     ]
+    rows.append(("wheel", _CANDIDATES[record.candidate or "compile"]))
     out.table([("", *row) for row in (*describe_plan(record), *rows)])
     for notice in (*record.repairs, *record.warnings):
         out.notice(notice)

@@ -20,7 +20,7 @@ from buildkit.report.explain.causes import explain_log
 from buildkit.report.pages import formats
 from buildkit.report.pages.redact import cleaned, redactor
 from buildkit.report.records import store
-from buildkit.report.records.recorder import identity
+from buildkit.report.records.store import identity
 from buildkit.target import hardware
 from buildkit.target.survey import survey
 

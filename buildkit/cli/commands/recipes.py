@@ -8,10 +8,10 @@ from buildkit.base.context import Context
 from buildkit.base.errors import InputError
 from buildkit.base.text import aligned, command_line, decode_file
 from buildkit.cli.output import Output
-from buildkit.fetch.recipes import catalogue
-from buildkit.fetch.recipes.projects import only_project
 from buildkit.model.options import Options
 from buildkit.report.feature_table import feature_rows
+from buildkit.source.recipes import catalogue
+from buildkit.source.recipes.projects import only_project
 
 _DRAFT_NOTE = "# Drafted from the source. Check the modules: setup.py may build some only under a condition.\n"
 
@@ -56,7 +56,7 @@ def new(arguments: argparse.Namespace, context: Context, out: Output) -> None:
     saved = arguments.out and Path(arguments.out).expanduser()
     if saved and saved.exists():
         raise InputError("file-exists", f"{saved} exists already.", "Give --out another name.")
-    recipe, _ = only_project(arguments.source, Options(ref=arguments.ref), context, with_modules=True)
+    recipe, _ = only_project(arguments.source, Options(ref=arguments.ref), context, with_modules=True).fetch(context)
     text = _DRAFT_NOTE + catalogue.to_toml(recipe)
     if saved:
         files.write(saved, text)

@@ -10,7 +10,7 @@ from buildkit.base import process
 from buildkit.base.context import Context
 from buildkit.cli.options import options_from
 from buildkit.cli.output import Output
-from buildkit.workflows.launching import launcher
+from buildkit.workflows.run.launcher import launcher
 
 
 def run(arguments: argparse.Namespace, context: Context, out: Output) -> int:

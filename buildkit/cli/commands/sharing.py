@@ -20,22 +20,18 @@ from buildkit.wheels.index import write_index
 from buildkit.workflows import bundle as bundles
 from buildkit.workflows import matrix as matrices
 from buildkit.workflows import sync as syncing
-from buildkit.workflows import targets
+from buildkit.workflows.build import targets
 
 
 def sync(arguments: argparse.Namespace, context: Context, out: Output) -> int:
     """Build what buildkit.toml asks for, or with --check only say what is out of date."""
     path = syncing.find(arguments.manifest)
-    listed = syncing.requests(path, options_from(arguments), context.env)
-    requests = targets.in_order(targets.expanded(listed, context), context)
+    requests = syncing.requests_for(path, options_from(arguments), context)
     if not arguments.check:
         return build_each(requests, context, out, {})
     states = []
     for request in requests:
-        try:
-            why = syncing.out_of_date(request, replace(context, journal=Journal()))
-        except Refusal as error:
-            why = error.message
+        why = syncing.out_of_date(request, replace(context, journal=Journal()))
         state = f"is out of date: {why}" if why else "is up to date."
         out.verdict("error" if why else "ok", f"{request.target} {state}")
         states.append({"name": request.target, "in_sync": not why, "why": why})

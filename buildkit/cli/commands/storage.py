@@ -9,8 +9,8 @@ from buildkit.base import files
 from buildkit.base.context import Context
 from buildkit.base.text import size
 from buildkit.cli.output import Output
-from buildkit.fetch.pip import Pip
-from buildkit.fetch.toolkits import provision
+from buildkit.provide.pip import Pip
+from buildkit.provide.toolkits import provision
 from buildkit.target.compilers import find_compilers
 from buildkit.target.interpreter import find_interpreter, probe_python
 from buildkit.target.packages import cuda_wheels, installed

@@ -11,12 +11,14 @@ from buildkit.cli.output import Output
 from buildkit.report.extensions.fit import State
 from buildkit.report.extensions.manifest import manifest_text
 from buildkit.report.records.summary import describe_environment
-from buildkit.workflows import removing, upkeep
+from buildkit.workflows import remove as removing
+from buildkit.workflows.listing import inventory
+from buildkit.workflows.rebuild import plan_rebuild
 
 
 def listing(arguments: argparse.Namespace, context: Context, out: Output) -> None:
     """Show each extension and whether it fits, or print the buildkit.toml for them."""
-    known = upkeep.inventory(arguments.python, context)
+    known = inventory(arguments.python, context)
     rows = [each.summary() for each in known.listed]
     if arguments.toml:
         described = [(row.name, row.mode, each.receipt) for row, each in zip(rows, known.listed, strict=True)]
@@ -38,13 +40,13 @@ def listing(arguments: argparse.Namespace, context: Context, out: Output) -> Non
 
 def rebuild(arguments: argparse.Namespace, context: Context, out: Output) -> int:
     """Build again what is stale or broken."""
-    mending = upkeep.mending(arguments.names, options_from(arguments), context)
-    if not (mending.requests or mending.skipped):
+    planned = plan_rebuild(arguments.names, options_from(arguments), context)
+    if not (planned.requests or planned.skipped):
         out.verdict(
             "ok", "Nothing is stale or broken.", "To build it all the same, add --force." * bool(arguments.names)
         )
-    status = build_each(mending.requests, context, out, {"skipped": mending.skipped})
-    for notice in mending.skipped:
+    status = build_each(planned.requests, context, out, {"skipped": planned.skipped})
+    for notice in planned.skipped:
         out.verdict("warning", notice.message, notice.fix)
     return status
 

@@ -17,8 +17,8 @@ from buildkit.compile.accelerators.unit_analysis import UnitAnalysis
 from buildkit.compile.analysis.equivalence import reads_alike
 from buildkit.compile.analysis.preprocess import host_compile, macros_after
 from buildkit.compile.analysis.units import TORCH_INCLUDE, Unit
+from buildkit.compile.command import ObservedCommand
 from buildkit.compile.context import CompileContext
-from buildkit.compile.observed import ObservedCommand
 from buildkit.compile.run.jobs import Command, Job
 
 _FIRST = 1e6  # seconds, for a job that others wait for
@@ -74,7 +74,7 @@ class GraphPlanner:
             jobs.append(self._job(unit) if header is None else self._job_after(unit, headers[header], header))
         return Graph(units, jobs, job_of, companions)
 
-    def surroundings(self, command: ObservedCommand, needs: HeaderNeeds | None) -> dict[str, str]:
+    def variables_for(self, command: ObservedCommand, needs: HeaderNeeds | None) -> dict[str, str]:
         """Write the overlay of a CUDA unit's earlier command, and return the variables to run that with."""
         if not needs:
             return command.env

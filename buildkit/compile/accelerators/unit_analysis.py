@@ -18,9 +18,9 @@ from buildkit.base.schema import DATA
 from buildkit.compile.accelerators.slim import SlimChoice, Slimmer
 from buildkit.compile.analysis.scanner import Scanner, Scans
 from buildkit.compile.analysis.units import Relocator, Unit
+from buildkit.compile.command import ObservedCommand
 from buildkit.compile.context import CompileContext
-from buildkit.compile.ledger import programs_of
-from buildkit.compile.observed import ObservedCommand
+from buildkit.compile.trace.build_trace import programs_of
 
 T = TypeVar("T")
 R = TypeVar("R")

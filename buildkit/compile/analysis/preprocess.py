@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from buildkit.base import process
-from buildkit.compile.observed import ObservedCommand
+from buildkit.compile.command import ObservedCommand
 
 T = TypeVar("T")
 _SHOWING = ("-dI", "-v", "-fno-working-directory", "-fpch-preprocess")

@@ -14,7 +14,7 @@ from buildkit.compile.analysis.preprocess import Preprocessed, preprocess, searc
 from buildkit.compile.analysis.scan import Scan, parse
 from buildkit.compile.analysis.statements import WORD
 from buildkit.compile.analysis.units import PYTHON_INCLUDE, TORCH_INCLUDE, Relocator
-from buildkit.compile.observed import ObservedCommand
+from buildkit.compile.command import ObservedCommand
 
 OVERLAYS = "../slim"
 Scans = Preprocessed[Scan]

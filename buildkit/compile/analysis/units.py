@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildkit.compile.observed import CXX_SUFFIXES, ObservedCommand
+from buildkit.compile.command import CXX_SUFFIXES, ObservedCommand
 
 _PATH_OPTIONS = ("-I", "-isystem", "-iquote", "-include")
 _LINE_INFO = ("-lineinfo", "--generate-line-info")

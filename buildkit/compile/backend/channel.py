@@ -1,40 +1,56 @@
-"""Talking to buildkit, which reads this process's output and answers on its input."""
+"""The client's end of the channel to the compile service. compile/channel.py has the other, and describes both."""
 
 from __future__ import annotations
 
 import json
 import os
-import sys
-import tempfile
-import threading
-
-# Both streams stay ours whatever a setup.py does with its own, and it finds no input to wait for.
-_IN, _OUT = os.dup(0), os.dup(1)
-os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-# One question at a time, though a project may compile in threads or in forked workers.
-_THREADS, _WORKERS = threading.Lock(), tempfile.TemporaryFile()  # noqa: SIM115
+import socket
+import subprocess
+from typing import Any
 
 
-def tell(kind: str, **fields: object) -> None:
-    sys.stdout.flush()
-    os.write(_OUT, ("\n@@buildkit " + json.dumps({"kind": kind, **fields}) + "\n").encode())
+def described(args: Any, rest: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any] | None:
+    """The process that these arguments of Popen would start. It is None for one that a shell would start."""
+    if not isinstance(args, (list, tuple)) or rest or options.get("shell") or options.get("executable"):
+        return None
+    env = os.environ if options.get("env") is None else options["env"]
+    return {
+        "argv": [os.fsdecode(word) for word in args],
+        "cwd": os.path.abspath(os.fsdecode(options.get("cwd") or ".")),
+        "env": {os.fsdecode(name): os.fsdecode(value) for name, value in env.items()},
+    }
 
 
-def repaired(id: str, message: str) -> None:
-    tell("repair", id=id, message=message)
+def stand_in(answer: dict[str, Any]) -> list[str]:
+    """A command that only ends as the service's work did."""
+    return ["/bin/sh", "-c", 'printf %s "$1"; exit "$2"', "sh", answer["output"][:30_000], str(answer["status"])]
 
 
-def ask(kind: str, **fields: object) -> str:
-    """Send a message, and wait for buildkit's one-word answer."""
-    answer = b""
-    if sys.platform != "win32":
-        with _THREADS:
-            os.lockf(_WORKERS.fileno(), os.F_LOCK, 0)
-            try:
-                tell(kind, **fields)
-                answer = os.read(_IN, 100)
-            finally:
-                os.lockf(_WORKERS.fileno(), os.F_ULOCK, 0)
-    if not answer:
-        raise SystemExit("buildkit has gone away")
-    return answer.decode().strip()
+def ask(address: str, **request: object) -> dict[str, Any]:
+    """Ask the service that listens at this address, and wait for its answer."""
+    with socket.socket(socket.AF_UNIX) as connection:  # type: ignore[attr-defined,unused-ignore]
+        connection.connect(address)
+        return _exchange(connection, request)
+
+
+def ask_new_service(argv: list[str], **request: Any) -> dict[str, Any]:
+    """Start a service for this one request. A running program has none, since most never compile."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        service = subprocess.Popen(
+            argv, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, env=request["command"]["env"]
+        )
+    try:
+        with ours:
+            return _exchange(ours, request)
+    except BaseException:
+        service.terminate()
+        raise
+    finally:
+        service.wait()
+
+
+def _exchange(connection: socket.socket, request: dict[str, Any]) -> dict[str, Any]:
+    connection.sendall(json.dumps(request).encode() + b"\n")
+    with connection.makefile("rb") as stream:
+        return dict(json.loads(stream.readline() or '{"status": 1, "output": "buildkit has gone away"}'))

@@ -1,7 +1,7 @@
 """Run one PEP 517 hook, through pyproject-hooks' own script, with buildkit's repairs in place.
 
-`_driver_settings` in compile/build.py makes the settings. `observe` shows buildkit each process of build_ext, and
-`rehearse` does so once beforehand too: see observe.py.
+`_driver_settings` in project/wheel_build.py makes the settings. With a `channel`, each process of build_ext is handed
+to the compile service, and with `rehearse` once beforehand too: see observe.py.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import runpy
 import sys
 from typing import Any
 
-from . import channel, flags, launcher, observe, reads, surroundings
+from . import flags, messages, observe, reads, setup_patches
 from .ignored import IgnoredFiles
 
 
@@ -20,14 +20,12 @@ def main(settings_file: str, hook_script: str, *arguments: str) -> None:
     with open(settings_file, encoding="utf-8") as file:
         settings = json.load(file)
     ignored = IgnoredFiles(settings["tree"], settings["ignored"])
-    reads.Watcher(settings["tree"], [hook_script, *arguments[1:]], ignored).install()
+    reads.Watcher(settings["tree"], [hook_script, *arguments[1:]], ignored, settings["channel"]).install()
     import setuptools  # noqa: F401  (first, so that its distutils is the one that torch sees)
 
-    surroundings.prepare(settings)
+    setup_patches.prepare(settings)
     _hook_build_ext(settings)
     _hook_distribution(settings["tree"])
-    if settings["launched"]:
-        launcher.serve(settings["launched"], channel.ask)
     sys.argv[:] = [hook_script, *arguments]
     runpy.run_path(hook_script, run_name="__main__")
 
@@ -42,7 +40,7 @@ def _hook_distribution(tree: str) -> None:
         start = os.getcwd()
         original(distribution)
         folders = {"": "", **(distribution.package_dir or {})}
-        channel.tell(
+        messages.tell(
             "homes", folders={name: os.path.relpath(os.path.join(start, each), tree) for name, each in folders.items()}
         )
 
@@ -57,14 +55,15 @@ def _hook_build_ext(settings: dict[str, Any]) -> None:
 
     def build_extensions(command: Any) -> None:
         extensions = command.extensions
-        channel.tell(
+        messages.tell(
             "declared",
             modules=[each.name for each in extensions if not each.optional],
             units=sum(len(e.sources) for e in extensions),
         )
-        flags.repair(command, settings, channel.repaired)
-        if settings["observe"]:
-            observe.build_observed(command, lambda: original(command), settings["tree"], rehearse=settings["rehearse"])
+        flags.repair(command, settings, messages.repaired)
+        command.force = True  # a module that an earlier build left in the source may have been copied as package data
+        if settings["channel"]:
+            observe.build_observed(command, lambda: original(command), settings)
         else:
             original(command)
 

@@ -1,11 +1,13 @@
-"""Start the driver under a package name of its own, so that no module of ours hides one of the project's."""
+"""Start one of the modules here under a package name of its own, so that none of ours hides one of the project's."""
 
 import importlib
+import os
 import sys
 import types
 
 if __name__ == "__main__":
     package = types.ModuleType("_buildkit_backend")
-    package.__path__ = [sys.path.pop(0)]
+    package.__path__ = [os.path.dirname(__file__)]
+    sys.path[:] = [each for each in sys.path if os.path.realpath(each) != os.path.realpath(package.__path__[0])]
     sys.modules[package.__name__] = package
-    importlib.import_module("_buildkit_backend.driver").main(*sys.argv[1:])
+    importlib.import_module(f"_buildkit_backend.{sys.argv[1]}").main(*sys.argv[2:])

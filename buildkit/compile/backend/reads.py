@@ -15,7 +15,7 @@ import threading
 import types
 from typing import Any, Callable, Iterator
 
-from . import channel, observe
+from . import messages, observe
 from .frames import STANDARD_LIBRARY, TOOLS, Owner, is_for_project, owner
 from .ignored import IgnoredFiles
 
@@ -41,8 +41,8 @@ _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", STANDARD_LIBRARY)
 class Watcher:
     """The hooks, which stay in place until the process ends."""
 
-    def __init__(self, tree: str, own_folders: list[str], ignored: IgnoredFiles) -> None:
-        self._ignored = ignored
+    def __init__(self, tree: str, own_folders: list[str], ignored: IgnoredFiles, channel: str | None) -> None:
+        self._ignored, self._channel = ignored, channel
         self._tree, self._scratch = tree, os.path.dirname(tree)
         self._own_folders = tuple(own_folders)  # those of the hook's script
         self._told: set[tuple[str, str]] = set()
@@ -64,7 +64,7 @@ class Watcher:
     def _tell(self, kind: str, name: str) -> None:
         if (kind, name) not in self._told:
             self._told.add((kind, name))
-            channel.tell(kind, name=name)
+            messages.tell(kind, name=name)
 
     def _watch_variables(self) -> None:
         kind: Any = type(os.environ)
@@ -132,7 +132,7 @@ class Watcher:
             self._tell("unseen", f"the file {os.path.basename(os.fsdecode(arguments[0]))}")
         elif event == "subprocess.Popen" and not self._may_start(arguments[1], sys._getframe(2)):
             self._tell("unseen", f"what {os.path.basename(os.fsdecode(arguments[0]))} answers")
-        elif event in ("socket.connect", "socket.getaddrinfo"):
+        elif event == "socket.getaddrinfo" or (event == "socket.connect" and arguments[1] != self._channel):
             self._tell("unseen", "the network")
         elif event == "exec" and isinstance(arguments[0], types.CodeType):
             file = arguments[0].co_filename
@@ -190,6 +190,8 @@ class Watcher:
             return False
         finally:
             self._busy.now = False
+        if f"{os.sep}.git{os.sep}" in real:  # a commit or a tag changes no file
+            return False
         toolkit = [os.path.join(self._scratch, name) for name in ("cuda", "cuda/bin", "cuda/bin/nvcc")]
         inside = real.startswith((self._scratch + os.sep, *torch))
         return inside or (parents and self._scratch.startswith(real)) or given in (os.devnull, *toolkit)

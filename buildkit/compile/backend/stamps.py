@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 _TORCHS = re.compile(r"-DTORCH_EXTENSION_NAME=|torch/csrc/api/include[\s\S]*\nrule compile\n")  # or an executable's
 
 
-class Request(NamedTuple):
-    """One of torch's calls of ninja or of a compiler."""
+class StampFile(NamedTuple):
+    """What shows that one of torch's calls of ninja or of a compiler has been carried out."""
 
     file: str  # holds the key, and the stamp of each path that the result depends on
     key: str
@@ -26,7 +26,7 @@ class Request(NamedTuple):
         return False
 
     def text(self, stamps: dict[str, list[int] | None]) -> str:
-        """What the file holds once the request is done."""
+        """What the file holds once the call is done."""
         return json.dumps([self.key, stamps])
 
 
@@ -44,7 +44,7 @@ def is_ninja_build(argv: Sequence[str]) -> bool:
     return os.path.basename(argv[0]) == "ninja" and bool(re.fullmatch(r"(-v ?|-j ?\d+ ?)*", " ".join(argv[1:])))
 
 
-def request_of(argv: list[str], cwd: str, env: Mapping[str, str], settings: dict[str, Any]) -> Request | None:
+def stamp_file_of(argv: list[str], cwd: str, env: Mapping[str, str], settings: dict[str, Any]) -> StampFile | None:
     """None for a process that is no compile of torch's."""
     text, file = "\0".join(argv), None
     if argv and is_ninja_build(argv):
@@ -60,4 +60,4 @@ def request_of(argv: list[str], cwd: str, env: Mapping[str, str], settings: dict
 
         decided_by.append(platform.node())
     key = hashlib.sha256(json.dumps(decided_by).encode()).hexdigest()
-    return Request(os.path.join(os.path.realpath(cwd), f"{file}.buildkit"), key)
+    return StampFile(os.path.join(os.path.realpath(cwd), f"{file}.buildkit"), key)

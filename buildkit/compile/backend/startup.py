@@ -12,7 +12,7 @@ def _start():
     if sys.version_info >= (3, 7):  # noqa: UP036
         package = sys.modules["_buildkit_backend"] = type(sys)("_buildkit_backend")
         package.__path__ = [os.path.join(here, "backend")]
-        __import__("_buildkit_backend.arrival", fromlist=["watch"]).watch(os.path.dirname(here))
+        __import__("_buildkit_backend.import_hook", fromlist=["watch"]).watch(os.path.dirname(here))
     try:
         __import__("sitecustomize")  # the one that this file hides
     except ImportError as error:

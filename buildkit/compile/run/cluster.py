@@ -13,11 +13,11 @@ from typing import Any
 
 from buildkit import __version__
 from buildkit.base.errors import Notice
+from buildkit.compile.command import ObservedCommand
 from buildkit.compile.context import CompileContext
-from buildkit.compile.observed import ObservedCommand
-from buildkit.compile.run import parcel, remote
+from buildkit.compile.run import packed_job, remote
 from buildkit.compile.run.jobs import Job
-from buildkit.compile.run.tally import Tally
+from buildkit.compile.run.progress import GraphProgress
 from buildkit.compile.run.worker import keep_object
 from buildkit.model.compilation import Outcome
 
@@ -36,8 +36,8 @@ def can_travel(job: Job) -> bool:
 class Cluster:
     """Places each unit on a worker that has a free thread, and room for the unit's memory beside its others."""
 
-    def __init__(self, client: Any, context: CompileContext, tally: Tally) -> None:
-        self._client, self._context, self._tally = client, context, tally
+    def __init__(self, client: Any, context: CompileContext, progress: GraphProgress) -> None:
+        self._client, self._context, self._progress = client, context, progress
         self._change, self._packing = threading.Condition(), threading.Semaphore(context.spec.plan.jobs)
         self._workers: dict[str, Any] = {}
         self._running: dict[str, list[int]] = {}  # the memory of each unit
@@ -85,13 +85,13 @@ class Cluster:
             else:
                 self._context.journal.note(f"{job.name} was lost with {worker}, or killed there, and runs again")
 
-    def _pack(self, job: Job) -> tuple[parcel.Parcel, dict[str, Path]] | None:
+    def _pack(self, job: Job) -> tuple[packed_job.PackedJob, dict[str, Path]] | None:
         """Of the variables, only those go that can change the object, or that find the compiler's parts."""
         assert job.fast and job.plain
         names = {*self._context.variables_of(ObservedCommand((), job.plain.cwd, job.plain.env)), *_PASSED_ON}
         env = {name: value for name, value in job.plain.env.items() if name in names}
         with self._packing:
-            return parcel.pack(job, env, self._context)
+            return packed_job.pack(job, env, self._context)
 
     def _received(self, at: int, job: Job, answer: remote.Returned, outcome: Outcome) -> None:
         assert job.fast
@@ -101,15 +101,15 @@ class Cluster:
             self.outcomes[at], self._refusals[outcome.worker or ""] = outcome, 0
             self._context.journal.note(f"{job.name} was compiled on {outcome.worker}")
             self._context.diagnostics.log_run(job.fast.argv, answer.said)
-        self._tally.finished(at, outcome.seconds)
+        self._progress.finished(at, outcome.seconds)
 
-    def _ask(self, worker: str, packed: parcel.Parcel, blobs: dict[str, Path]) -> remote.Returned | None:
+    def _ask(self, worker: str, packed: packed_job.PackedJob, blobs: dict[str, Path]) -> remote.Returned | None:
         """None when the worker was lost."""
         try:
             with self._supplying.setdefault(worker, threading.Lock()):
                 for batch in _batches(self._call(worker, remote.lacking, list(blobs)), blobs):
                     self._call(worker, remote.keep, batch)  # as a task, since a scatter cannot be given up
-            answer: remote.Returned = self._call(worker, remote.compile_parcel, packed, __version__)
+            answer: remote.Returned = self._call(worker, remote.compile_packed, packed, __version__)
         except Exception as error:  # Dask raises whatever the worker raised, and many kinds of its own
             self._look(again=True)
             is_there = worker in self._workers and not self._is_stopping
@@ -135,7 +135,7 @@ class Cluster:
                 self._asked_at = time.monotonic()
                 if self._workers:
                     self._awaited_until = self._asked_at + _PATIENCE
-                self._tally.width = sum(map(self._width_of, self._fit().values())) or self._context.spec.plan.jobs
+                self._progress.width = sum(map(self._width_of, self._fit().values())) or self._context.spec.plan.jobs
             return self._workers
 
     def _listed(self) -> Any:

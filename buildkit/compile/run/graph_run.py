@@ -9,7 +9,7 @@ from buildkit.compile.context import CompileContext
 from buildkit.compile.run.early import EarlyCompile
 from buildkit.compile.run.jobs import Job
 from buildkit.compile.run.ninja import NinjaRun
-from buildkit.compile.run.tally import Tally
+from buildkit.compile.run.progress import GraphProgress
 from buildkit.model.compilation import Outcome
 
 _CONNECT_SECONDS = 10
@@ -18,17 +18,17 @@ _CONNECT_SECONDS = 10
 class GraphRun:
     """`outcomes` has those of the jobs that ran, however the run ends."""
 
-    def __init__(self, jobs: dict[int, Job], context: CompileContext, tally: Tally) -> None:
-        self._jobs, self._context, self.tally = jobs, context, tally
+    def __init__(self, jobs: dict[int, Job], context: CompileContext, progress: GraphProgress) -> None:
+        self._jobs, self._context, self.progress = jobs, context, progress
         self.outcomes: dict[int, Outcome] = {}
         self.retries = 0
 
     def take(self, at: int, early: EarlyCompile) -> None:
         """Have a job's object from a compile that is under way."""
-        self.tally.show()
+        self.progress.show()
         if outcome := early.finish(self._jobs[at]):
             self.outcomes[at] = outcome
-            self.tally.finished(at, outcome.seconds)
+            self.progress.finished(at, outcome.seconds)
 
     def until_done(self) -> None:
         if (address := self._context.spec.options.scheduler) and self._jobs:
@@ -46,7 +46,7 @@ class GraphRun:
             return
         sent, cluster = (
             {at: job for at, job in self._jobs.items() if can_travel(job)},
-            Cluster(client, self._context, self.tally),
+            Cluster(client, self._context, self.progress),
         )
         try:
             with warnings.catch_warnings(), cluster.working_on(sent):
@@ -56,7 +56,7 @@ class GraphRun:
             with suppress(Exception):  # a scheduler that has gone silent
                 client.close(timeout=5)
             self.outcomes |= cluster.outcomes
-            self.tally.width = self._context.spec.plan.jobs
+            self.progress.width = self._context.spec.plan.jobs
         if left := len(sent.keys() - cluster.outcomes.keys() - cluster.failed):
             message = f"No worker has compiled {left} of the units, so the build goes on here."
             journal.warn(
@@ -71,7 +71,7 @@ class GraphRun:
         folder = self._context.tree.parent / "graph"
         files.remove(folder)
         folder.mkdir()
-        run = NinjaRun(folder, jobs, self._context, self.tally)
+        run = NinjaRun(folder, jobs, self._context, self.progress)
         try:
             run.until_done()
         finally:

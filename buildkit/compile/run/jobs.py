@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildkit.compile.observed import ObservedCommand
+from buildkit.compile.command import ObservedCommand
 from buildkit.model.compilation import Outcome
 
 

@@ -14,9 +14,9 @@ from pathlib import Path
 from buildkit import __version__
 from buildkit.base import files, schema
 from buildkit.compile.analysis.preprocess import Preprocessed
+from buildkit.compile.command import ObservedCommand
 from buildkit.compile.context import CompileContext
-from buildkit.compile.ledger import Ledger, programs_of
-from buildkit.compile.observed import ObservedCommand
+from buildkit.compile.trace.build_trace import BuildTrace, programs_of
 from buildkit.model.stored.cache_entry import OutsideInputs
 
 
@@ -43,19 +43,19 @@ class MadeGraph:
 class LastBuild:
     """One for a whole build."""
 
-    def __init__(self, context: CompileContext, ledger: Ledger) -> None:
-        self._context, self._ledger, self._scratch = context, ledger, context.tree.parent
+    def __init__(self, context: CompileContext, trace: BuildTrace) -> None:
+        self._context, self._trace, self._scratch = context, trace, context.tree.parent
         self._made: dict[Path, tuple[MadeUnit | None, ...]] = {}
 
     def file_of(self, commands: list[ObservedCommand]) -> Path:
         """Ask before they are compiled. The whole batch counts, since twins and precompiled headers depend on it."""
         context, plan = self._context, self._context.spec.plan
-        words = list(map(self._ledger.words_of, commands))
+        words = list(map(self._trace.words_of, commands))
         settings = [(context.places.name(str(each.cwd)), context.variables_of(each)) for each in commands]
         stack = (plan.torch.version, plan.torch.git, plan.compiler, plan.toolkit, context.spec.options.debug_info)
         code = [*Path(__file__).parents[1].rglob("*.py"), schema.DATA / "headers.toml"]
         own = (__version__, sorted(files.stamp(path.stat()) for path in code), context.cpu, context.salt)
-        return context.store / "costs" / f"graph-{files.digest(words, settings, stack, own, self._ledger.file_names())}"
+        return context.store / "costs" / f"graph-{files.digest(words, settings, stack, own, self._trace.file_names())}"
 
     def unchanged(self, known: MadeGraph | None, commands: list[ObservedCommand]) -> dict[int, MadeUnit]:
         """The commands, by their place, whose objects are there and still right."""
@@ -64,7 +64,7 @@ class LastBuild:
         found = {at: unit for at, unit in enumerate(known.units) if unit and self._holds(unit)}
         if any(at not in found and not each.is_nvcc for at, each in enumerate(commands)):
             found = {at: unit for at, unit in found.items() if commands[at].is_nvcc}  # C++ units share their choices
-        if not (found and self._ledger.adopt(known.outside)):
+        if not (found and self._trace.adopt(known.outside)):
             return {}
         self._context.journal.note(f"{len(found)} units read nothing that has changed, and keep their objects")
         return found
@@ -81,11 +81,11 @@ class LastBuild:
     def own_files(self, command: ObservedCommand, read: tuple[str, ...]) -> dict[str, str]:
         """Of the files that a command read, those that the evidence about the outside does not cover."""
         names = (*read, *map(str, (*programs_of(command), *command.named_files())))
-        paths = filter(self._ledger.is_inside, (os.path.join(command.cwd, name) for name in names))
+        paths = filter(self._trace.is_inside, (os.path.join(command.cwd, name) for name in names))
         return {path.removeprefix(f"{self._scratch}{os.sep}"): self._context.fingerprints.of(path) for path in paths}
 
     def reads_of(self, unit: MadeUnit) -> Preprocessed[None]:
-        """What the ledger still has to be told of a unit that is taken as it was."""
+        """What the trace still has to be told of a unit that is taken as it was."""
         return Preprocessed(
             (), tuple(str(self._scratch / name) for name in unit.own_files), frozenset(), frozenset(), ""
         )

@@ -8,9 +8,9 @@ from buildkit.base import files, process, schema
 from buildkit.base.errors import BuildError, Notice
 from buildkit.base.text import command_line
 from buildkit.compile.context import CompileContext
-from buildkit.compile.environment import ninja_folder
+from buildkit.compile.project.environment import ninja_folder
 from buildkit.compile.run.jobs import Job
-from buildkit.compile.run.tally import Tally
+from buildkit.compile.run.progress import GraphProgress
 from buildkit.model.compilation import Outcome
 
 _FINISHED = re.compile(r"@@finished job (\d+)")
@@ -20,10 +20,10 @@ _WORKER = shlex.join(process.own_module("buildkit.compile.run.worker"))
 class NinjaRun:
     """Some jobs in a folder of their own, run longest first."""
 
-    def __init__(self, folder: Path, jobs: dict[int, Job], context: CompileContext, tally: Tally) -> None:
+    def __init__(self, folder: Path, jobs: dict[int, Job], context: CompileContext, progress: GraphProgress) -> None:
         self.folder, self.context, self.journal = folder, context, context.journal
         self.jobs = dict(sorted(jobs.items(), key=lambda item: -item[1].seconds))  # ninja keeps the file's order
-        self._tally = tally
+        self._progress = progress
         self.retries = 0  # how often it had to start again with fewer jobs
 
     def outcomes(self) -> dict[int, Outcome]:
@@ -35,7 +35,7 @@ class NinjaRun:
         width = self.context.spec.plan.jobs
         env = self.context.env | {"NINJA_STATUS": "@@finished "}
         while self.jobs:
-            self._tally.show()
+            self._progress.show()
             argv = [str(ninja_folder() / "ninja"), "-j", str(width)]
             self.journal.command(argv)
             result = process.run(argv, cwd=self.folder, env=env, on_line=self._follow)
@@ -45,7 +45,7 @@ class NinjaRun:
             if not broken or width == 1 or any(each.status == "failed" for each in broken):
                 raise BuildError("compile-failed", f"{broken[0].name if broken else 'A unit'} did not compile.")
             width, self.retries = width // 2, self.retries + 1
-            self._tally.width = width
+            self._progress.width = width
             message = (
                 f"The compiler was killed, most likely for memory, on {broken[0].name}. Going on with {width} at once."
             )
@@ -77,4 +77,4 @@ class NinjaRun:
         if ran:
             self.journal.command(ran.argv)
         if outcome and outcome.status in ("compiled", "plain"):
-            self._tally.finished(at, outcome.seconds)
+            self._progress.finished(at, outcome.seconds)

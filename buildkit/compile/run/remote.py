@@ -9,11 +9,11 @@ from pathlib import Path
 from buildkit import __version__
 from buildkit.base import files
 from buildkit.base.context import Context
-from buildkit.compile.inputs import Fingerprints
-from buildkit.compile.observed import ObservedCommand
+from buildkit.compile.command import ObservedCommand
 from buildkit.compile.run.jobs import Command
-from buildkit.compile.run.parcel import Parcel, Roots, blob_name, examine, located, moved
+from buildkit.compile.run.packed_job import PackedJob, Roots, blob_name, examine, located, moved
 from buildkit.compile.run.worker import LoneJob
+from buildkit.compile.trace.inputs import Fingerprints
 from buildkit.model.compilation import Outcome
 
 _FINGERPRINTS = Fingerprints()
@@ -49,34 +49,34 @@ def keep(blobs: dict[str, bytes]) -> None:
                 os.utime(partial, (int(rest[:-2]),) * 2)
 
 
-def compile_parcel(parcel: Parcel, version: str) -> Returned:
+def compile_packed(packed: PackedJob, version: str) -> Returned:
     """Lay the files out as the sender has them, check that the compile sees the same, and run it."""
     if version != __version__:
         return Returned(said=f"it has buildkit {__version__}, not {version}")
     context = Context.create(os.environ)
     with context.home.scratch() as scratch:
-        _lay_out(parcel, copies := (scratch, *(scratch / f"root{at}" for at in range(1, len(parcel.roots)))))
-        in_place = (scratch, *parcel.roots[1:])  # as on a cluster whose nodes all have the toolkit
+        _lay_out(packed, copies := (scratch, *(scratch / f"root{at}" for at in range(1, len(packed.roots)))))
+        in_place = (scratch, *packed.roots[1:])  # as on a cluster whose nodes all have the toolkit
         choices = [in_place] * (in_place != copies and all(map(os.path.isdir, in_place))) + [copies]
-        if not (command := next(filter(None, (_if_alike(parcel, roots) for roots in choices)), None)):
+        if not (command := next(filter(None, (_if_alike(packed, roots) for roots in choices)), None)):
             return Returned(said="its compiler, toolkit or system headers are not this machine's")
-        job = LoneJob(replace(parcel.job, fast=command), scratch / "graph", context.env)
+        job = LoneJob(replace(packed.job, fast=command), scratch / "graph", context.env)
         outcome, said = job.wait()
         return Returned(outcome, job.made.read_bytes() if job.made.is_file() else b"", said)
 
 
-def _if_alike(parcel: Parcel, roots: Roots) -> Command | None:
-    assert parcel.job.fast
-    command = moved(parcel.job.fast, lambda text: located(text, roots))
+def _if_alike(packed: PackedJob, roots: Roots) -> Command | None:
+    assert packed.job.fast
+    command = moved(packed.job.fast, lambda text: located(text, roots))
     seen = examine(ObservedCommand(command.argv, command.cwd, command.env), roots, _FINGERPRINTS)
-    return command if seen and seen.digest == parcel.digest else None
+    return command if seen and seen.digest == packed.digest else None
 
 
-def _lay_out(parcel: Parcel, roots: Roots) -> None:
+def _lay_out(packed: PackedJob, roots: Roots) -> None:
     store = _store()
-    for name in (*(str(roots[0] / name) for name in ("src", "tmp", "objects")), *parcel.folders):
+    for name in (*(str(roots[0] / name) for name in ("src", "tmp", "objects")), *packed.folders):
         os.makedirs(located(name, roots), exist_ok=True)
-    for name, blob in parcel.files.items():
+    for name, blob in packed.files.items():
         path = located(name, roots)
         os.makedirs(os.path.dirname(path), exist_ok=True)
         if not os.path.lexists(path):

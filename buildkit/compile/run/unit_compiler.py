@@ -12,14 +12,14 @@ from buildkit.base.errors import BuildError
 from buildkit.compile.accelerators.overlay import HeaderNeeds
 from buildkit.compile.accelerators.planner import Graph, GraphPlanner
 from buildkit.compile.analysis.units import Unit
+from buildkit.compile.command import ObservedCommand
 from buildkit.compile.context import CompileContext
-from buildkit.compile.ledger import Ledger
-from buildkit.compile.observed import ObservedCommand
 from buildkit.compile.run.early import EarlyCompile
 from buildkit.compile.run.graph_run import GraphRun
 from buildkit.compile.run.jobs import Job
 from buildkit.compile.run.last_build import LastBuild, MadeGraph, MadeUnit
-from buildkit.compile.run.tally import LONG_SECONDS, Tally, long_build
+from buildkit.compile.run.progress import LONG_SECONDS, GraphProgress, long_build
+from buildkit.compile.trace.build_trace import BuildTrace
 from buildkit.model.compilation import Compilation, Outcome
 
 
@@ -30,14 +30,22 @@ class Costs:
     by_name: dict[str, Outcome]
 
 
+@dataclass(frozen=True)
+class CompiledUnit:
+    """A command's object, in the scratch folder."""
+
+    path: Path
+    is_slimmed: bool  # whether it was compiled with fewer headers than it includes
+
+
 class UnitCompiler:
     """One for a whole build."""
 
-    def __init__(self, context: CompileContext, ledger: Ledger) -> None:
-        self._context, self._ledger, self._scratch, self._began = context, ledger, context.tree.parent, time.time()
+    def __init__(self, context: CompileContext, trace: BuildTrace) -> None:
+        self._context, self._trace, self._scratch, self._began = context, trace, context.tree.parent, time.time()
         for name in ("objects", "generated"):
             (self._scratch / name).mkdir()
-        self.last_build, self._has_announced = LastBuild(context, ledger), False
+        self.last_build, self._has_announced = LastBuild(context, trace), False
         self._numbers, plan = itertools.count(), context.spec.plan
         self._costs_file = context.store / "costs" / f"{files.digest(plan.name, plan.archs)}.json"
 
@@ -47,10 +55,10 @@ class UnitCompiler:
 
     def compile(
         self, commands: list[ObservedCommand], *, is_followed: bool
-    ) -> tuple[list[Path] | BuildError, Compilation]:
+    ) -> tuple[list[CompiledUnit] | BuildError, Compilation]:
         """An object in the scratch folder for each command, or why there is none; and how the jobs went.
 
-        What followed commands read goes into the ledger. CMake's are not followed: its modules' bytes are compared.
+        What followed commands read goes into the trace. CMake's are not followed: its modules' bytes are compared.
         """
         file = self.last_build.file_of(commands) if is_followed else None
         earlier = schema.read_own(MadeGraph, file) if file else None
@@ -69,7 +77,7 @@ class UnitCompiler:
         fresh, edited = dict(zip(places, graph.units, strict=True)), self._edited(graph)
         if file:
             for at, unit in known.items():
-                self._ledger.compiled(commands[at], self.last_build.reads_of(unit))
+                self._trace.compiled(commands[at], self.last_build.reads_of(unit))
             made = known | {at: self._follow(unit, graph) for at, unit in fresh.items()}
             self.last_build.note(file, [made[at] for at in range(len(commands))])
         entries = {at: unit.entries for at, unit in known.items()} | {
@@ -89,10 +97,10 @@ class UnitCompiler:
         return Compilation(tuple(map(_as_reused, filter(None, outcomes))), 0, any(each.has_line_info for each in known))
 
     def _follow(self, unit: Unit, graph: Graph) -> MadeUnit | None:
-        """Enter what a unit has read in the ledger. Returns what the next build may take of it."""
+        """Enter what a unit has read in the trace. Returns what the next build may take of it."""
         analysis = self._planner.analysis
         read = analysis.originals.get(unit)
-        self._ledger.compiled(unit.observed, read)
+        self._trace.compiled(unit.observed, read)
         if not read or unit in analysis.tied:
             return None
         fast, slim = graph.jobs[graph.job_of[unit]].fast, analysis.slim.get(unit)
@@ -106,7 +114,7 @@ class UnitCompiler:
         if not (last and last.words and command.is_nvcc and spec.plan.jobs > 1) or spec.options.scheduler:
             return None
         needs = None if last.parts is None else HeaderNeeds(frozenset(last.parts), frozenset(last.operators))
-        return EarlyCompile(last.words, self._planner.surroundings(command, needs), self._context)
+        return EarlyCompile(last.words, self._planner.variables_for(command, needs), self._context)
 
     def _graph(self, commands: list[ObservedCommand]) -> Graph:
         if not commands:
@@ -127,7 +135,7 @@ class UnitCompiler:
         wanted = [at for at, job in enumerate(graph.jobs) if job.kind != "pch" and not cached[at]]
         wanted += [before for at in wanted for before in graph.jobs[at].after if not cached[before]]
         jobs, error = {at: _with_cost(graph.jobs[at], costs) for at in wanted}, None
-        run = GraphRun(jobs, self._context, Tally(jobs, self._context, has_announced=self._has_announced))
+        run = GraphRun(jobs, self._context, GraphProgress(jobs, self._context, has_announced=self._has_announced))
         try:
             if (
                 early
@@ -144,7 +152,7 @@ class UnitCompiler:
                 raise
             error = raised
         finally:
-            fresh, self._has_announced = run.outcomes, run.tally.has_announced
+            fresh, self._has_announced = run.outcomes, run.progress.has_announced
             measured = {each.name: each for each in fresh.values() if each.status == "compiled"}
             files.write(self._costs_file, schema.to_json(Costs(costs | measured)))
         reused = [_as_reused(old) for old in cached.values() if old]
@@ -169,7 +177,7 @@ class UnitCompiler:
             self._has_announced = True
             self._context.journal.emit(long_build(spec, len(commands), seconds / spec.plan.jobs))
 
-    def _collect(self, entries: tuple[str, ...]) -> Path:
+    def _collect(self, entries: tuple[str, ...]) -> CompiledUnit:
         """A unit's object, joined with its companion's, since the project's link expects one for a source."""
         objects = [self._entry(name) / "0.o" for name in entries]
         output = self._scratch / "objects" / f"{next(self._numbers)}.o"
@@ -181,7 +189,8 @@ class UnitCompiler:
                 raise BuildError(
                     "build-failed", f"The linker did not join two objects: {result.last(2)}", "Try --no-accel."
                 )
-        return output
+        made = schema.read_own(Outcome, self._entry(entries[0]) / "outcome.json")
+        return CompiledUnit(output, not made or (made.status != "plain" and "slim" in made.accelerators))
 
     def _edited(self, graph: Graph) -> list[Path]:
         """The entries of units whose files were edited during the compile, and whose keys are of the old text."""

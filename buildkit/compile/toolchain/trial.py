@@ -9,7 +9,7 @@ from buildkit.base import files, process, secrets
 from buildkit.base.context import Context
 from buildkit.base.errors import Refusal
 from buildkit.base.events import Journal
-from buildkit.compile.environment import OTHER_TOOLS
+from buildkit.compile.project.environment import OTHER_TOOLS
 from buildkit.compile.toolchain.assemble import assemble
 from buildkit.model.facts import Compiler, Facts, FailedTrial, Toolkit
 from buildkit.model.options import Mode

@@ -1,6 +1,6 @@
 """The manifest file, buildkit.toml: the extensions that a team's environment must have."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from buildkit.model.stored.format import FileFormat
@@ -25,6 +25,8 @@ class Extension:
     port: bool = True
     accel: bool = True
     debug_info: bool = False
+    variables: dict[str, str] = field(default_factory=dict)  # that its build is given
+    required_variables: tuple[str, ...] = ()  # that the user has to set, as their values are not for a shared file
 
 
 @dataclass(frozen=True)

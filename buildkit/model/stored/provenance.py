@@ -18,6 +18,7 @@ class Provenance:
     declared: tuple[str, ...]
     tools: tuple[str, ...]
     contents: str = ""  # a digest of the wheel's other files, which tells apart two wheels of one key
+    vendored: tuple[str, ...] = ()  # the binaries in the wheel that the build only copied from its source
 
 
 PROVENANCE = FileFormat("provenance", Provenance)

@@ -24,6 +24,8 @@ class Receipt:
     torch: str = ""  # with which it was verified
     private_variables: tuple[str, ...] = ()  # that were set and read, but whose values are not kept
     arch_was_implied: bool = False  # by TORCH_CUDA_ARCH_LIST or the GPUs, so another stack may leave some out
+    private_digests: dict[str, str] = field(default_factory=dict)  # of those values, salted by the home
+    synced: bool = False  # whether a buildkit.toml asked for it
 
 
 RECEIPT = FileFormat("receipt", Receipt)

@@ -7,13 +7,13 @@ from typing import IO
 from packaging.utils import canonicalize_name
 
 from buildkit.base.text import command_line
-from buildkit.fetch.recipes import catalogue
 from buildkit.model.record import Cause
 from buildkit.report.explain import diagnostic, kinds
 from buildkit.report.explain.kinds import Verdict
 from buildkit.report.explain.refine import GetFacts, refine, toolkit_by_hand
 from buildkit.report.explain.search import Findings, Hit, Voice, search
 from buildkit.report.explain.signatures import Weight, table
+from buildkit.source.recipes import catalogue
 
 Claims = dict[int, tuple[Weight, Verdict, Hit]]  # by line number
 

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from buildkit.compile.port.errors import COMPILER_ERROR
+from buildkit.port.errors import COMPILER_ERROR
 
 PROJECT = "project"
 _OWNED_AS = {"reference": "symbol", "shared": "library", "dll": "module", "attribute": "module"}

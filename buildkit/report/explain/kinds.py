@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from buildkit.base.schema import DATA, load_table
-from buildkit.compile.port import table as ports
-from buildkit.compile.port.table import Language, ObstacleRule, PortRule
+from buildkit.port import table as ports
+from buildkit.port.table import Language, ObstacleRule, PortRule
 from buildkit.report.explain.diagnostic import PROJECT, Diagnostic, Vocabulary
 
 _PORTED = "`buildkit build NAME` ports it in a copy, unless --no-port is given. `buildkit port NAME` prints the patch."

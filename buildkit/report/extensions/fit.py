@@ -12,9 +12,11 @@ from buildkit.base.events import Journal
 from buildkit.base.text import numbers
 from buildkit.model.facts import Facts, Python
 from buildkit.model.options import Mode
+from buildkit.model.stored.receipt import RECEIPT, RECEIPT_NAME
 from buildkit.plan.planner import OLDEST_TARGET
 from buildkit.report.advise.wheel_fit import gpu_misfit, label_misfits, provenance_misfit
 from buildkit.report.explain import diagnostic, kinds
+from buildkit.source.targets import parse_target
 from buildkit.target import packages
 from buildkit.target.packages import Package
 from buildkit.wheels import binary, installed
@@ -95,12 +97,24 @@ def judge(found: Found, facts: Facts) -> Fit:
         return Fit(State.STALE, other, works=not failure)
     if failure:
         return Fit(State.BROKEN, failure, works=False)
+    if unmet := _unmet_requirement(package, facts.python):
+        return Fit(State.BROKEN, unmet)
     if other := gpu_misfit(found.modules.values(), facts):
         return Fit(State.STALE, other, works=False)
     unloaded = len(found.modules) - sum(not each.error for each in found.loaded.values())
     unchecked = f"; {unloaded} of its libraries could not be checked" if unloaded else ""
     fits = f"It links against this torch{unchecked}." if found.modules else "It has nothing compiled."
     return Fit(State.CURRENT, Notice("extension", fits))
+
+
+def _unmet_requirement(package: Package, python: Python) -> Notice | None:
+    """Of one that buildkit has installed with its dependencies."""
+    receipt = RECEIPT.read_or_none(package.info / RECEIPT_NAME)
+    if not (receipt and receipt.deps):
+        return None
+    wanted = packages.with_extras(package.metadata, parse_target(receipt.extension.name).extras, python)
+    unmet = packages.unmet(wanted, python)
+    return Notice("requirement-unmet", f"It needs {unmet[0]}, which is not installed.") if unmet else None
 
 
 def _link_failure(found: Found) -> Notice | None:

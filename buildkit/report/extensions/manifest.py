@@ -6,14 +6,15 @@ from pathlib import Path
 
 from buildkit.base import schema
 from buildkit.base.text import inert
-from buildkit.fetch.targets import parse_target
 from buildkit.model.options import Mode
 from buildkit.model.stored.manifest import MANIFEST
 from buildkit.model.stored.receipt import Receipt
+from buildkit.model.variables import OF_THE_MACHINE
+from buildkit.source.targets import parse_target
 
 
 def manifest_text(installed: Sequence[tuple[str, Mode, Receipt | None]], folder: Path) -> str:
-    """For a file in `folder`. A full build is required to stay one, and what the file cannot say is in a comment."""
+    """For a file in `folder`. A full build is required to stay one."""
     import tomli_w
 
     receipts = [receipt for _, _, receipt in installed if receipt]
@@ -26,8 +27,11 @@ def manifest_text(installed: Sequence[tuple[str, Mode, Receipt | None]], folder:
         asked = receipt.extension
         asked = replace(asked, name=_within(asked.name, folder), source=asked.source and _within(asked.source, folder))
         asked = replace(asked, mode=asked.mode or ("full" if mode is Mode.FULL else None))
-        settings = "".join(_comment(f"It was built with {name}={value}") for name, value in receipt.variables.items())
-        parts.append(f"[[extensions]]\n{tomli_w.dumps(schema.plain(asked, sparse=True))}{settings}")
+        variables = {name: value for name, value in receipt.variables.items() if name not in OF_THE_MACHINE}
+        required = tuple(name for name in receipt.private_variables if name not in asked.variables)
+        asked = replace(asked, variables=variables | asked.variables, required_variables=required)
+        table = tomli_w.dumps(schema.plain(asked, sparse=True))
+        parts.append(f"[[extensions]]\n{table}".replace("\n[variables]\n", "\n[extensions.variables]\n"))
     return "\n".join(parts)
 
 

@@ -11,8 +11,6 @@ from buildkit.base.errors import InputError
 from buildkit.base.process import Environment
 from buildkit.base.secrets import MASK
 from buildkit.base.text import command_line
-from buildkit.fetch.recipes import catalogue
-from buildkit.fetch.targets import parse_target
 from buildkit.model.recipe import Recipe
 from buildkit.model.record import PREBUILT_URL
 from buildkit.model.source import is_url
@@ -20,6 +18,8 @@ from buildkit.model.stored.manifest import Extension
 from buildkit.model.stored.receipt import RECEIPT, RECEIPT_NAME, Receipt
 from buildkit.report.records import store
 from buildkit.report.records.receipts import receipt_of
+from buildkit.source.recipes import catalogue
+from buildkit.source.targets import parse_target
 from buildkit.target.packages import Package
 from buildkit.wheels import direct_url, installed
 

@@ -3,11 +3,11 @@
 import os
 from dataclasses import replace
 
-from buildkit.base import schema
+from buildkit.base import files, schema
+from buildkit.base.context import Context
+from buildkit.base.home import Home
 from buildkit.base.process import Environment
-from buildkit.base.secrets import MASK, masked, without_login
-from buildkit.fetch.recipes import catalogue
-from buildkit.fetch.targets import Target, parse_target
+from buildkit.base.secrets import MASK, is_switch, masked, without_login
 from buildkit.model.plan import ArchOrigin
 from buildkit.model.recipe import Location
 from buildkit.model.record import Record
@@ -15,16 +15,34 @@ from buildkit.model.source import Kind, Origin, is_url
 from buildkit.model.stored.manifest import Extension
 from buildkit.model.stored.receipt import RECEIPT, RECEIPT_NAME, Receipt
 from buildkit.model.variables import is_public
+from buildkit.source.recipes import catalogue
+from buildkit.source.targets import Target, parse_target
 from buildkit.wheels import direct_url
 from buildkit.wheels.keys import torch_input
 
 
-def install_notes(record: Record, env: Environment) -> dict[str, bytes]:
-    """The files that an install adds to its dist-info. An editable one has its direct_url.json already."""
-    described = None if record.options.editable else direct_url.describe(record)
-    receipt = masked(schema.plain(receipt_of(record, env)))
-    notes = {RECEIPT_NAME: schema.to_json(receipt), direct_url.NAME: described}
-    return {name: text.encode() for name, text in notes.items() if text}
+def install_notes(record: Record, entry: Extension | None, context: Context) -> dict[str, bytes]:
+    """The files that an install adds to its dist-info. `entry` is that of the buildkit.toml which asked for it."""
+    receipt, env = receipt_of(record, context.env), context.env
+    if entry:
+        stated = replace(receipt.extension, variables=entry.variables, required_variables=entry.required_variables)
+        receipt = replace(receipt, extension=stated, synced=True)
+    given = {name: env[name] for name in receipt.private_variables if name in env}
+    switches = {name: value for name, value in given.items() if is_switch(value)}
+    private = tuple(name for name in receipt.private_variables if name not in switches)
+    digests = {name: value_digest(given[name], context.home) for name in private if name in given}
+    receipt = replace(
+        receipt, variables=receipt.variables | switches, private_variables=private, private_digests=digests
+    )
+    notes = {RECEIPT_NAME: schema.to_json(masked(schema.plain(receipt)))}
+    if not record.options.editable and (described := direct_url.describe(record)):  # an editable one has its own
+        notes[direct_url.NAME] = described
+    return {name: text.encode() for name, text in notes.items()}
+
+
+def value_digest(value: str, home: Home) -> str:
+    """What tells a private value from another, in this home alone. The part before the dash stands for the home."""
+    return f"{files.digest(home.salt())[:8]}-{files.digest(home.salt(), value)}"
 
 
 def receipt_of(record: Record, env: Environment) -> Receipt:
@@ -78,7 +96,7 @@ def _place(origin: Origin, *, is_one_of_several: bool = False) -> str:
     place = without_login(origin.location)
     if origin.kind is Kind.ARCHIVE and is_url(place) and "#" not in place:  # as master.zip changes
         place += f"#sha256={origin.sha256}"
-    return str(Target(place, subdirectory=origin.subdirectory or "." * is_one_of_several))
+    return str(Target(place, subdirectory=origin.subdirectory or ("." if is_one_of_several else None)))
 
 
 def _places(location: Location) -> tuple[str | None, ...]:

@@ -1,6 +1,8 @@
 """Records and logs on disk: records/ID.json and records/ID.log."""
 
+import getpass
 import os
+import platform
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -68,3 +70,12 @@ def find(name: str, home: Home) -> Record:
         raise InputError("record-ambiguous", message, "Give more of the id.")
     message = f"No build's id starts with '{name}'." if known else f"There are no builds in {home.records} yet."
     raise InputError("record-not-found", message, "`buildkit logs` lists them.")
+
+
+def identity() -> tuple[str, str, str]:
+    """The user, the host and the home folder: what a report leaves out."""
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        user = ""
+    return user, platform.node(), os.path.expanduser("~")

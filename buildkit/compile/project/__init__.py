@@ -1,0 +1,1 @@
+"""Running a project's own build backend in a scratch copy."""

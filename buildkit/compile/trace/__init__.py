@@ -1,0 +1,1 @@
+"""What a build issued and read, by which a later one can tell whether it would make the same."""

@@ -1,1 +1,0 @@
-"""Getting sources, recipes, build tools, dependencies and toolkits."""

@@ -1,1 +1,0 @@
-"""Getting a project's source: git, archives, sdists and folders."""

@@ -1,0 +1,40 @@
+"""Reading a source against the table of ports."""
+
+from pathlib import Path
+
+from buildkit.base.process import Environment
+from buildkit.model.porting import Porting
+from buildkit.model.spec import BuildSpec
+from buildkit.port.changes import Changes
+from buildkit.port.cxx_ports import CxxPorts
+from buildkit.port.errors import Proof
+from buildkit.port.missing_includes import MissingIncludes
+from buildkit.port.obstacles import find_obstacles, unmet_minimums
+from buildkit.port.project import Project
+from buildkit.port.python_ports import port_python, port_setup
+from buildkit.port.stack import Stack
+from buildkit.port.table import Language, table
+from buildkit.source.project import stated_requirements
+
+
+def scan(
+    tree: Path, folder: Path, spec: BuildSpec, env: Environment, errors: tuple[str, ...], *, standalone: bool = False
+) -> Porting:
+    """The ports that a project's folder in a scratch copy needs. `errors` are earlier builds'; nothing is changed."""
+    stack, proof = Stack(spec, env), Proof(errors)
+    project = Project(tree, folder, spec.plan, stack.undefined)
+    changes = Changes(project)
+    rules = [rule for rule in table().ports if stack.is_in_range(rule)]
+    cxx, setup, python = (
+        [r for r in rules if r.language is each] for each in (Language.CXX, Language.SETUP, Language.PYTHON)
+    )
+    ports = CxxPorts(project, stack, proof, changes)
+    for rule in cxx:
+        ports.apply(rule)
+    MissingIncludes(ports).add([rule for rule in cxx if rule.includes], tree.parent, spec.facts.machine.cores)
+    for rule in setup:
+        port_setup(rule, project, stack, changes)
+    port_python(python, project, stack, proof, changes)
+    requires = stated_requirements(folder)
+    obstacles = (*find_obstacles(ports), *unmet_minimums(project, requires, spec))
+    return Porting(changes.ports(), changes.texts(standalone=standalone), obstacles, tuple(requires), errors)

@@ -1,0 +1,1 @@
+"""Editable installs. They are made from the ordinary wheel, and several environments may share one checkout."""
