@@ -35,6 +35,7 @@ corpus: .venv/ready
 	$(BIN)/python -m tests.corpus $(CORPUS)
 
 fuzz: .venv/ready
+	$(BIN)/python -m tests.fuzz_layouts $(FUZZ)
 	$(BIN)/python -m tests.fuzz $(FUZZ)
 
 stress: .venv/ready

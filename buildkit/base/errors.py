@@ -114,5 +114,5 @@ def near_miss(word: str, known: Iterable[str]) -> str:
     names, typed = {name.lstrip("-"): name for name in sorted(known)}, word.lower().lstrip("-")
     close = difflib.get_close_matches(typed, names, n=1, cutoff=0.75 if len(typed) <= 4 else 0.8)
     started = [name for name in names if len(typed) > 2 and name.startswith(typed)]
-    close += started * (len(started) == 1)
+    close += started if len(started) == 1 else []
     return f"Did you mean '{names[close[0]]}'?" if close else f"Known: {', '.join(names.values()) or 'none'}."

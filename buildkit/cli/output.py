@@ -48,10 +48,10 @@ class Output:
 
     def patch(self, data: bytes) -> None:
         """Print a patch byte for byte. Only a terminal gets it as text, which cannot act on it."""
-        if sys.stdout.isatty():
-            self.text(data.decode(errors="replace").removesuffix("\n")) if data else None
-        else:
+        if not sys.stdout.isatty():
             self._send(sys.stdout, data)
+        elif data:
+            self.text(data.decode(errors="replace").removesuffix("\n"))
 
     def finish(self, status: int) -> int:
         """The command's exit code, unless it is 0 and its results could not be written."""
@@ -69,7 +69,10 @@ class Output:
 
     def result(self, text: str, data: object) -> None:
         """Print the document with --json, and the text without it."""
-        self.document(data) if self.as_json else self.text(text)
+        if self.as_json:
+            self.document(data)
+        else:
+            self.text(text)
 
     def table(self, rows: Sequence[Sequence[object]]) -> None:
         """Print rows in aligned columns. On a terminal, the last one wraps within itself."""
@@ -180,7 +183,10 @@ class Output:
     def _send(self, stream: TextIO, text: str | bytes) -> None:
         """Write and flush. A stream that takes no more must not stop a build."""
         try:
-            stream.write(text) if isinstance(text, str) else stream.buffer.write(text)
+            if isinstance(text, str):
+                stream.write(text)
+            else:
+                stream.buffer.write(text)
             stream.flush()
         except OSError as error:
             is_unwanted = error.errno in (errno.EPIPE, errno.EINVAL, errno.EIO, errno.EBADF)  # as `head` leaves it

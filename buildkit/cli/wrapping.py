@@ -27,4 +27,6 @@ def wrapped(line: str, width: int, lead: str) -> list[str]:
             lines[-1] += f" {word}"
         else:
             lines.append((indent if cell_len(indent + word) <= width else "  ") + word)
-    return [*(each.rstrip() for each in lines), *[f"    {command}"] * bool(command)] if prose else [lead + command]
+    if not prose:
+        return [lead + command]
+    return [each.rstrip() for each in lines] + ([f"    {command}"] if command else [])

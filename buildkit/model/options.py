@@ -81,8 +81,12 @@ class Options:
         """The flags that choose what is built and for which Python, for a command that we suggest."""
         valued = [("python", self.python), ("source", self.source), ("ref", self.ref), ("arch", self.arch)]
         valued += [("feature", name) for name in self.features] + [("setup-flag", each) for each in self.setup_flags]
-        switches = ["-e"] * self.editable + ["--from-source"] * self.from_source
-        return [word for flag, value in valued if value for word in flag_words(flag, value)] + switches
+        words = [word for flag, value in valued if value for word in flag_words(flag, value)]
+        if self.editable:
+            words.append("-e")
+        if self.from_source:
+            words.append("--from-source")
+        return words
 
 
 def flag_words(flag: str, value: str) -> list[str]:

@@ -138,9 +138,9 @@ class Record:
         if self.run_command:
             return mask(self.run_command)
         plan, source, options = self.plan, self.source, self.options
-        words = ["buildkit", "build", self.target + f"[{','.join(options.extras)}]" * bool(options.extras)]
+        words = ["buildkit", "build", self.target + (f"[{','.join(options.extras)}]" if options.extras else "")]
         if self.is_wheel_file:
-            return mask(command_line(words + ["--no-deps"] * (not options.deps)))
+            return mask(command_line(words + ([] if options.deps else ["--no-deps"])))
         if options.source:
             words += flag_words("source", options.source)
         pinned = source and (source.commit or (source.ref if source.kind is Kind.SDIST else None))

@@ -31,7 +31,7 @@ class Arch:
         return f"{self.major}.{self.minor}"
 
     def __str__(self) -> str:
-        return f"{self.base}{self.suffix}{'+PTX' * self.ptx}"
+        return f"{self.base}{self.suffix}{'+PTX' if self.ptx else ''}"
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def _archs_named(word: str) -> list[Arch]:
         *older, newest = parse_archs(family)
         return [*older, replace(newest, ptx=newest.ptx or word.endswith("+ptx"))]
     capability = capability_of(word.removesuffix("+ptx"))
-    return _archs_named(capability + "+ptx" * word.endswith("+ptx")) if capability else []
+    return _archs_named(capability + ("+ptx" if word.endswith("+ptx") else "")) if capability else []
 
 
 def is_jetson(capability: str) -> bool:

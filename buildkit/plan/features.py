@@ -66,8 +66,10 @@ def needs_of(part: Feature) -> list[str]:
     """A feature's companions and requirements, in words."""
     limits = {"CUDA": part.min_cuda, "cuDNN": part.min_cudnn, "GPU": part.min_arch}
     needs = [*(f"+{name}" for name in part.companions), *map(_SYSTEMS.__getitem__, part.systems)]
-    needs += [f"{name}>={least}" for name, least in limits.items() if least] + [f"torch{part.torch}"] * bool(part.torch)
-    return [*needs, *part.headers, *part.requires, *["submodule"] * bool(part.submodules)]
+    needs += [f"{name}>={least}" for name, least in limits.items() if least] + (
+        [f"torch{part.torch}"] if part.torch else []
+    )
+    return [*needs, *part.headers, *part.requires, *(["submodule"] if part.submodules else [])]
 
 
 def with_features(plan: Plan, inputs: PlanInputs, revision: Revision | None) -> Plan:

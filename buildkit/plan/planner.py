@@ -29,7 +29,7 @@ def decide(target: str, recipe: Recipe, facts: Facts, options: Options, source: 
         return _for_given_source(inputs)
     plan = _choose_mode(inputs)
     if not recipe.revisions:
-        why = "the recipe's" * bool(recipe.source.ref)
+        why = "the recipe's" if recipe.source.ref else ""
         return replace(_at_revision(plan, inputs, None), ref=recipe.source.ref, ref_reason=why)
     return _at_best_revision(plan, inputs)
 
@@ -60,7 +60,7 @@ def _for_given_source(inputs: PlanInputs) -> Plan:
         raise Refusal(
             refused.id, refused.message, revisions.way_to(instead, inputs) if is_curable else refused.fix
         ) from None
-    return replace(plan, ref=options.ref, ref_reason="--ref" * bool(options.ref), warnings=plan.warnings + notes)
+    return replace(plan, ref=options.ref, ref_reason="--ref" if options.ref else "", warnings=plan.warnings + notes)
 
 
 def _at_revision(plan: Plan, inputs: PlanInputs, revision: Revision | None) -> Plan:

@@ -56,8 +56,8 @@ def decide_prebuilt(recipe: Recipe, facts: Facts, options: Options) -> Plan | No
         ref_reason="--ref" if options.ref else "the recipe's",
         archs=tuple(map(str, possible)),
         arch_origin=origin.value if origin and wanted else "",
-        modules=recipe.modes[mode].modules * is_pinned,
-        imports=recipe.imports * is_pinned,
+        modules=recipe.modes[mode].modules if is_pinned else (),
+        imports=recipe.imports if is_pinned else (),
         requires=recipe.requires,
         prebuilt=_address(recipe.prebuilt, version, facts, torch),
     )

@@ -113,7 +113,7 @@ def pair_objection(compiler: Compiler, torch: Torch, toolkit: Toolkit | None, *,
     for pair in (each for each in cuda_table().bad_pairs if each.certain or not sure):
         ranges = zip(versions, (pair.cuda, pair.gcc, pair.torch, pair.glibc), strict=True)
         if all(version and version in SpecifierSet(wanted) for version, wanted in ranges if wanted):
-            both = f"nvcc {dotted(toolkit.version)}" + f" and torch {torch.release}" * bool(pair.torch)
+            both = f"nvcc {dotted(toolkit.version)}" + (f" and torch {torch.release}" if pair.torch else "")
             return Notice(pair.id, f"{compiler} is known to fail with {both}: {pair.problem}.")
     return None
 

@@ -124,7 +124,7 @@ def with_compiler(plan: Plan, inputs: PlanInputs) -> Plan | Notice:
         return replace(plan, provision=replace(plan.provision or Provision(), gcc=majors))
     fix = rules.compiler_to_install(facts.python, torch, toolkit)
     if majors:
-        unset = " unset CXX, and" * is_named
+        unset = " unset CXX, and" if is_named else ""
         fix = f"To get a compiler that fits, with no root needed,{unset} run:  {inputs.command('--provision')}"
     if isinstance(compiler, Notice):
         return replace(compiler, fix=compiler.fix or fix)

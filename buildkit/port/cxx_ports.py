@@ -102,7 +102,7 @@ class CxxPorts:
                 continue
             for found in _not_defined_by(file.uses(name, widest_guard(proven))):
                 self.changes.note(rule, file.name, found.start())
-                definition = [f"#define {name} {value}"] * (value != name)
+                definition = [f"#define {name} {value}"] if value != name else []
                 if not self._need_helper(rule, file, found.start(), definition if is_free else None) and definition:
                     self.changes.edit(rule, file.name, Edit(*found.span(), value))
 
@@ -197,4 +197,4 @@ def widest_guard(proven: bool) -> Guard:
 def replacement(rule: PortRule, found: re.Match[str], text: str) -> Edit:
     """The edit of a match's group `old`. What it quotes is taken from the text, where strings are whole."""
     groups = {name: text[slice(*found.span(name))] for name in found.groupdict()}
-    return Edit(*found.span("old"), rule.becomes.format(**groups, star="*" * bool(groups.get("arrow"))))
+    return Edit(*found.span("old"), rule.becomes.format(**groups, star="*" if groups.get("arrow") else ""))

@@ -121,5 +121,5 @@ class MissingIncludes:
                 names |= dict.fromkeys(re.findall(r"#include <(.*)>", "\n".join(lines)))
             elif each and not self._project.resolve(file, each):
                 is_there = each.guard is Guard.NONE or "." not in each.name or self._stack.has_header(each.name)
-                names |= dict.fromkeys([each.name] * is_there)
+                names |= dict.fromkeys([each.name] if is_there else [])
         return list(names), counts

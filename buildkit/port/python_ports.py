@@ -76,7 +76,7 @@ class PythonFile:
         same = ast.unparse(parse_python(self.text[start:end])) == ast.unparse(node)
         lines = "".join(re.findall(r"\r?\n", self.text[start:end])) if isinstance(node, ast.stmt) else ""
         is_last = not self.text[end : end + 80].lstrip(" ").startswith(";")
-        return Edit(start, end, text + lines * is_last) if same else None
+        return Edit(start, end, text + (lines if is_last else "")) if same else None
 
 
 def _answer(test: ast.expr, torch: tuple[int, ...]) -> bool | None:
@@ -173,7 +173,7 @@ def _edits(
 def _import_without(module: str, node: ast.Import) -> str:
     """`import torch._six` binds the name torch too, so that part stays."""
     kept = [ast.unparse(each) for each in node.names if each.name != module]
-    kept += [module.rpartition(".")[0]] * ("." in module and module in map(ast.unparse, node.names))
+    kept += [module.rpartition(".")[0]] if "." in module and module in map(ast.unparse, node.names) else []
     return f"import {', '.join(kept)}" if kept else "pass"
 
 
@@ -194,12 +194,12 @@ def _expression(value: str, node: ast.Attribute, file: PythonFile) -> str:
 def _statements(node: ast.ImportFrom, values: dict[str, str], file: PythonFile) -> str:
     """What binds the same names, on one line."""
     kept = [ast.unparse(each) for each in node.names if f"{node.module}.{each.name}" not in values]
-    statements = [f"from {node.module} import {', '.join(kept)}"] * bool(kept)
+    statements = [f"from {node.module} import {', '.join(kept)}"] if kept else []
     for alias in node.names:
         module, colon, attribute = values.get(f"{node.module}.{alias.name}", "").partition(":")
         bound = alias.asname or alias.name
         if attribute:
-            statements.append(f"from {module} import {attribute}" + f" as {bound}" * (bound != attribute))
+            statements.append(f"from {module} import {attribute}" + (f" as {bound}" if bound != attribute else ""))
         elif module:
             statements.append(f"import {module} as {bound}" if colon else f"{bound} = {_value(module, file)}")
     return "; ".join(statements)

@@ -46,8 +46,8 @@ class Stack:
     def undefined(self) -> frozenset[str]:
         """The macros of other platforms."""
         system, hip = self._spec.facts.python.system, self._spec.plan.torch.hip
-        apple = ("__APPLE__",) * (system != "darwin")
-        return frozenset((*_WINDOWS * (system != "win32"), *_ROCM * (not hip), *apple))
+        apple = ("__APPLE__",) if system != "darwin" else ()
+        return frozenset((*(_WINDOWS if system != "win32" else ()), *(() if hip else _ROCM), *apple))
 
     def _has_header(self, name: str) -> bool:
         return any(os.path.isfile(folder / name) for folder in (*self._torch, *self._cuda))

@@ -139,7 +139,7 @@ def _setuptools(tree: Path, plan: Plan, pip: Pip, asked: list[Requirement]) -> R
     # before 2.8 it imports private names that 74 and 75.9 moved.
     windows = "<74" if numbers(torch.version) < (2, 8) else "<84"
     requirement = Requirement(
-        "setuptools>=64" + f",{windows}" * (pip.python.system == "win32" and plan.mode is not Mode.PYTHON)
+        "setuptools>=64" + (f",{windows}" if pip.python.system == "win32" and plan.mode is not Mode.PYTHON else "")
     )
     for _, limit, why in [need for need in needs if need[0]][:1]:
         requirement.specifier &= limit

@@ -70,7 +70,7 @@ class RequirementsReader:
         pins = (re.fullmatch(r"pytorch\s*(==?|[<>]=?|\s)\s*(\d+(?:\.\d+)*).*", each) for each in conda)
         lines += [f"torch{pin[1]}{pin[2]}" if pin[1][0] in "<>" else f"torch=={pin[2]}.*" for pin in pins if pin]
         if others := [each for each in conda if not re.match(r"(python|pip|pytorch)(?![\w-])", each)]:
-            listed = ", ".join(others[:12]) + f" and {len(others) - 12} more" * (len(others) > 12)
+            listed = ", ".join(others[:12]) + (f" and {len(others) - 12} more" if len(others) > 12 else "")
             message = f"Only the pip section of {path.name} is used. These are not installed: {listed}."
             self.found.notices.append(Notice("conda-packages-left", message, "Install those that you need."))
         return lines
@@ -125,7 +125,7 @@ class RequirementsReader:
 
 
 def _extras(target: Target) -> str:
-    return f"[{','.join(target.extras)}]" * bool(target.extras)
+    return f"[{','.join(target.extras)}]" if target.extras else ""
 
 
 def _parsed(text: str, line: str, path: Path) -> Requirement:

@@ -135,7 +135,7 @@ class _Copier:
         self._home = (context.home.cache, context.home.data)  # which may lie inside the folder
         is_chosen = any(map(root.is_relative_to, self._home))  # a bundle or a matrix has put it there
         self._rules = IgnoreRules(root, context.env) if is_users and not is_chosen else None
-        self._repositories, self._may_move = repositories or {}, not is_users
+        self._repositories = repositories or {}
         self._hashes: dict[str, str] = {}
         self._found: dict[str, os.stat_result] = {}
         self._ignored: list[str] = []
@@ -170,7 +170,6 @@ class _Copier:
             place = prefix + "".join(f"{part}/" for part in here.relative_to(top).parts)
             if ".git" in (*folders, *names):
                 self._repositories[place.rstrip("/") or "."] = partial(checkout.read_state, here, self._env)
-                self._may_move = False  # git will compare the files that lie there
             if rules:
                 rules.enter(here)
             listed, folders[:] = [*sorted(folders), *sorted(names)], []
@@ -234,18 +233,14 @@ class _Copier:
         if found.st_size > _LARGEST_LINKED and (top != self._root or path.is_symlink()):
             self._ignored.append(name)
             return
-        with path.open("rb") as file:
+        total = hashlib.sha256()
+        with path.open("rb") as file, copy.open("wb") as out:
             head = block = file.read(1 << 20)
-            if not self._may_move:
-                total = hashlib.sha256()
-                with copy.open("wb") as out:
-                    while block:
-                        total.update(block)
-                        out.write(block)
-                        block = file.read(1 << 20)
-                self._found[name], self._hashes[name] = found, total.hexdigest()
-        if self._may_move:
-            path.rename(copy)
+            while block:
+                total.update(block)
+                out.write(block)
+                block = file.read(1 << 20)
+        self._found[name], self._hashes[name] = found, total.hexdigest()
         _mend(copy, head)
         copy.chmod(0o755 if found.st_mode & stat.S_IXUSR or head.startswith(b"#!") else 0o644)
         os.utime(copy, ns=(found.st_mtime_ns,) * 2)

@@ -57,8 +57,9 @@ class Target:
         """The shortest spelling of the source, which leaves out the extras."""
         text = self.place + (f"@{self.ref}" if self.ref else "") + self.versions
         mark = "&" if is_url(self.place) and "#" in self.place else "#"
-        parts = [f"subdirectory={self.subdirectory}"] * bool(self.subdirectory) + [f"egg={self.name}"] * bool(self.name)
-        return text + mark * bool(parts) + "&".join(parts)
+        parts = {"subdirectory": self.subdirectory, "egg": self.name}
+        fragment = "&".join(f"{key}={value}" for key, value in parts.items() if value)
+        return text + mark + fragment if fragment else text
 
 
 def parse_target(text: str) -> Target:

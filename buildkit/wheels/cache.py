@@ -136,7 +136,9 @@ class WheelCache:
             return None
         if not (reads := schema.read_own(ReadVariables, saved)):
             raise _Damaged("its list of variables is damaged.")
-        names = [self.key(reads.names), *[self._legacy_key(reads.names)] * reads.has_legacy_keys]
+        names = [self.key(reads.names)]
+        if reads.has_legacy_keys:
+            names.append(self._legacy_key(reads.names))
         if not any(store.get(f"{self.base}/{name}.json", saved) for name in names):
             return None
         entry = CACHE_ENTRY.read_or_none(saved)

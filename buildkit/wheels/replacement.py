@@ -93,7 +93,9 @@ def _files_of(package: Package, mention: tuple[str, ...] = ("",)) -> Iterator[Pa
     """A list of files may name a folder only as something that was made. Without a list, folders are all there is."""
     has_list = (package.info / "RECORD").is_file()
     listed = [Path(os.path.normpath(path)) for path in package.paths(mention)]
-    for path in [package.info] * (mention == ("",)) + [each for each in listed if not (has_list and each.is_dir())]:
+    for path in ([package.info] if mention == ("",) else []) + [
+        each for each in listed if not (has_list and each.is_dir())
+    ]:
         yield from files_in(path)
 
 
@@ -122,7 +124,7 @@ def _refuse_overwriting(new: dict[Path, Path], others: dict[Path, Package], jour
         if not _is_same(new[path], path):
             taken.setdefault(others[path], []).append(path)
     for owner, paths in taken.items():
-        more = f" and {len(paths) - 1} more files" * (len(paths) > 1)
+        more = f" and {len(paths) - 1} more files" if len(paths) > 1 else ""
         what = f"{paths[0]}{more}, which {owner.name} {owner.version} installed."
         if not force:
             fix = f"Nothing was changed. Uninstall {owner.name}, or add --force to overwrite them."

@@ -42,8 +42,13 @@ def with_earlier_settings(request: BuildRequest, package: Package, receipt: Rece
         anew = command_line(["buildkit", "build", request.target, *request.options.result_flags()])
         fix = f"Nothing was changed. Make them as they were, or build it with the new ones:  {anew}"
         return replace(request, refusal=Refusal("variable-not-restored", message, fix))
-    if restored := " ".join(f"{name}={command_line([value])}" for name, value in earlier.items() if name not in env):
-        context.journal.emit(Notice("variable-restored", f"{package.name} keeps what it was built with: {restored}"))
+    if unset := [name for name in earlier if name not in env]:
+        restored = " ".join(f"{name}={command_line([earlier[name]])}" for name in unset)
+        context.journal.emit(
+            Notice(
+                "variable-restored", f"{package.name} was built with {', '.join(unset)} set, and is again: {restored}"
+            )
+        )
     return replace(request, variables=earlier | request.variables)
 
 

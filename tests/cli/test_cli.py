@@ -95,7 +95,7 @@ def test_only_entry_points_and_scripts_in_the_target_touch_the_environment():
     entry_points = {
         "api.py",
         "cli/main.py",
-        "cli/run_time_compile.py",
+        "cli/jit_service.py",
         "workflows/matrix_cell.py",
         "compile/run/remote.py",
     }

@@ -50,8 +50,9 @@ def unpack(data, folder, limits=None):
     def unpack(root, _):
         unpack_source(archive, root, archive.name, limits or Limits())
 
-    source = from_unpacked(Origin(Kind.ARCHIVE, archive.name), unpack, context(folder / "home"))
-    shutil.copytree(source.project, folder / "out", symlinks=True)
+    with (within := context()).cleanup:
+        source = from_unpacked(Origin(Kind.ARCHIVE, archive.name), unpack, within)
+        shutil.copytree(source.project, folder / "out", symlinks=True)
     return {
         path.relative_to(folder / "out").as_posix(): path.read_bytes()
         for path in (folder / "out").rglob("*")
@@ -69,7 +70,7 @@ def unpack(data, folder, limits=None):
         as_zip({name.replace("/", "\\"): data for name, data in under("apex/").items()}),
         as_zip(under("apex/") | {"notes/readme.txt": b""}),
         as_zip(
-            under("apex/", PROJECT | {"build/lib/old.py": b"", "amp_C.cpython-311.so": b"", "apex.egg-info/x": b""})
+            under("apex/", PROJECT | {"build/lib/old.py": b"", "dist/apex-0.1.tar.gz": b"", "apex.egg-info/x": b""})
         ),
         as_zip({"inner.tar.gz": as_tar(under("apex/"))}),
         *(as_tar(under("./apex/"), mode) for mode in ("w", "w:gz", "w:bz2", "w:xz")),
@@ -115,7 +116,7 @@ def test_each_fault_has_its_own_error(data, cause, tmp_path):
     with pytest.raises(SourceError) as error:
         unpack(data, tmp_path)
     assert error.value.id == cause and "apex-master (1).zip" in error.value.message and error.value.fix
-    assert [path.name for path in tmp_path.iterdir()] == ["apex-master (1).zip"]
+    assert [path.name for path in tmp_path.rglob("*") if not path.is_dir()] == ["apex-master (1).zip"]
 
 
 @pytest.mark.parametrize("pack", [as_zip, as_tar])
@@ -143,7 +144,7 @@ def test_a_damaged_byte_never_gives_wrong_content_or_a_crash(data, at, byte):
 
 
 def test_a_folder_is_copied_without_its_old_build_and_left_as_it_was(tmp_path):
-    stale = {"build/lib/a.so": b"old", "pkg/_C.so": b"old", ".venv/pyvenv.cfg": b""}
+    stale = {"build/lib.linux-x86_64-3.8/a.so": b"old", "pkg.egg-info/PKG-INFO": b"", ".venv/pyvenv.cfg": b""}
     folder = write(tmp_path / "mine", PROJECT | {"pkg/build/real.py": b""})
     clean = as_source(folder).origin.sha256
     source = as_source(write(folder, stale))

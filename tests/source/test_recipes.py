@@ -1,7 +1,6 @@
 import codecs
 
 import pytest
-from buildkit.source.recipes.resolve import in_dependency_order
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -11,6 +10,7 @@ from buildkit.model.options import Mode
 from buildkit.model.recipe import Location, Recipe
 from buildkit.source.recipes import catalogue
 from buildkit.source.recipes.draft import draft
+from buildkit.source.recipes.lookup import in_dependency_order
 from tests.support.kit import EXAMPLE, PROJECTS, buildkit, write
 
 GOOD = 'schema = 1\nname = "mine"\nsummary = "算子"\n[source]\nsdist = "mine"\n[modes.full]\nmodules = ["mine_C"]\n'

@@ -82,7 +82,8 @@ def port(arguments: argparse.Namespace, context: Context, out: Output) -> None:
         out.verdict("warning", obstacle.message, obstacle.fix, aside=True)
     apply = (
         f"In {found.folder or 'the top folder of the source'}:  {command_line(['git', 'apply', saved or 'FILE'])}"
-        * bool(found.patch)
+        if found.patch
+        else ""
     )
     said = f"{found.name} needs these ports:" if found.ports else f"{found.name} needs no port that buildkit knows."
     out.verdict("ok", said, *describe_ports(found.ports), apply, aside=True)
@@ -134,9 +135,9 @@ def show_build(record: Record, out: Output) -> None:
     plan = record.plan
     assert plan and record.wheel and record.facts
     details = [f"Environment: {describe_environment(record.facts)}"]
-    details += [f"Verified: {', '.join(record.modules)}" * bool(record.modules)]
-    details += [f"Also installed: {', '.join(record.dependencies)}" * bool(record.dependencies)]
-    details += [f"Unavailable: {plan.loses}" * bool(plan.loses)]
+    details += [f"Verified: {', '.join(record.modules)}" if record.modules else ""]
+    details += [f"Also installed: {', '.join(record.dependencies)}" if record.dependencies else ""]
+    details += [f"Unavailable: {plan.loses}" if plan.loses else ""]
     details += [f"Left out {line}." for line in describe_left_out(plan)]
     if record.prebuilt:
         details += [f"Prebuilt: {record.prebuilt.url}", "To compile it instead, add --from-source."]
@@ -162,7 +163,7 @@ def _next_step(record: Record) -> str:
 def _show_plan(record: Record, out: Output) -> None:
     plan = record.plan
     assert plan
-    details = [f"Unavailable: {plan.loses}" * bool(plan.loses), *(reason.fix for reason in plan.reasons)]
+    details = [f"Unavailable: {plan.loses}" if plan.loses else "", *(reason.fix for reason in plan.reasons)]
     out.verdict("warning" if plan.fallback else "ok", headline(record), *details)
     ports = describe_ports(record.ports) or ["none" if record.source else "not known until the source is fetched"]
     rows = [

@@ -38,7 +38,7 @@ def show(arguments: argparse.Namespace, context: Context, out: Output) -> None:
         raise catalogue.unknown(arguments.name, context.env)
     recipe = catalogue.load(path)
     table = [f"# {line}".rstrip() for line in aligned(feature_rows(recipe))]  # comments, so that it stays TOML
-    text = "\n".join([f"# {path}", decode_file(path.read_bytes()).rstrip(), *[""] * bool(table), *table])
+    text = "\n".join([f"# {path}", decode_file(path.read_bytes()).rstrip(), *([""] if table else []), *table])
     out.result(text, {"path": path, "recipe": recipe})
 
 

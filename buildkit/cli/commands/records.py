@@ -35,7 +35,7 @@ def logs(arguments: argparse.Namespace, context: Context, out: Output) -> None:
 def _row(record: Record) -> tuple[object, ...]:
     plan = record.plan
     status = "running" if store.is_running(record) else record.status.value
-    mode = f"{plan.mode}{' (fallback)' * plan.fallback}" if plan else "-"
+    mode = f"{plan.mode}{' (fallback)' if plan.fallback else ''}" if plan else "-"
     return record.id, status, mode, f"torch {plan.torch.version}" if plan else "-", duration(record.seconds)
 
 

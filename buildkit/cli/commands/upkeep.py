@@ -28,13 +28,13 @@ def listing(arguments: argparse.Namespace, context: Context, out: Output) -> Non
     out.document({"schema": 1, "extensions": rows})
     if out.as_json:
         return
-    out.verdict("ok", f"Environment: {describe_environment(known.facts)}", "It has no torch extension." * (not rows))
+    out.verdict("ok", f"Environment: {describe_environment(known.facts)}", "" if rows else "It has no torch extension.")
     for row in rows:
         severity = {State.CURRENT: "ok", State.STALE: "warning", State.BROKEN: "error"}[row.state]
-        why = row.why * (row.state is not State.CURRENT)
+        why = row.why if row.state is not State.CURRENT else ""
         out.verdict(severity, f"{row.name} {row.version} is {row.state}.", why, f"Source: {row.source or 'not known'}")
     if any(each.is_buildable and each.fit.state is not State.CURRENT for each in known.listed):
-        words = ["buildkit", "rebuild", *["--python", arguments.python] * bool(arguments.python)]
+        words = ["buildkit", "rebuild", *(["--python", arguments.python] if arguments.python else [])]
         out.text(f"To mend it:  {command_line(words)}")
 
 
@@ -43,7 +43,7 @@ def rebuild(arguments: argparse.Namespace, context: Context, out: Output) -> int
     planned = plan_rebuild(arguments.names, options_from(arguments), context)
     if not (planned.requests or planned.skipped):
         out.verdict(
-            "ok", "Nothing is stale or broken.", "To build it all the same, add --force." * bool(arguments.names)
+            "ok", "Nothing is stale or broken.", "To build it all the same, add --force." if arguments.names else ""
         )
     status = build_each(planned.requests, context, out, {"skipped": planned.skipped})
     for notice in planned.skipped:

@@ -183,7 +183,9 @@ class GraphPlanner:
         analysis, choice = self.analysis, self.analysis.slim.get(unit)
         before = before or (self._slimmer.flags(choice.needs) if choice else [])
         accelerators = (
-            ("slim", "lean")[: 1 + choice.is_lean] if choice else ("relocated",) * (unit in analysis.relocatable)
+            ("slim", "lean")[: 1 + choice.is_lean]
+            if choice
+            else (("relocated",) if unit in analysis.relocatable else ())
         )
         output = self._tree.parent / "objects" / f"plain{unit.index}.o"
         plain = Command(unit.observed.with_output(output), unit.observed.cwd, output, unit.observed.env)

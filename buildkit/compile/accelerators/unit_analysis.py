@@ -120,7 +120,7 @@ class UnitAnalysis:
         steps = context.places.name(read.steps)
         cpu = context.cpu if "=native" in f"{flags}{steps}" else None
         hashes = [context.fingerprints.of(path) for path in paths]
-        texts = [each.digest for each in read.passes] + [str(context.tree)] * (unit in self.tied)
+        texts = [each.digest for each in read.passes] + ([str(context.tree)] if unit in self.tied else [])
         return files.digest(
             self._stack, Path(unit.tool).name, flags, steps, context.variables_of(command), cpu, hashes, texts
         )

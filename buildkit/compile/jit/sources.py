@@ -99,7 +99,9 @@ class JitSources:
             return word
 
         argv = [*map(in_copy, ("", *command.argv), command.argv)]
-        return replace(command, argv=(*argv, *[f"-I{tree / SUPPLIED}"] * porting.supplies_headers))
+        if porting.supplies_headers:
+            argv.append(f"-I{tree / SUPPLIED}")
+        return replace(command, argv=tuple(argv))
 
 
 def _real(path: Path) -> Path:

@@ -62,4 +62,4 @@ def _arguments(command: ObservedCommand, tree: Path) -> Iterator[str]:
     yield from ("clang++", *_AS_CUDA, f"--cuda-path={tree.parent / 'cuda'}", f"-isystem{tree.parent}/cuda/include/cccl")
     for word in words:
         if found := _FOR_CLANG.fullmatch(word):
-            yield f"-{found[1]}{'=' * (found[1] == 'std')}{found[2] or next(words, '')}"
+            yield f"-{found[1]}{'=' if found[1] == 'std' else ''}{found[2] or next(words, '')}"

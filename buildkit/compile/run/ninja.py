@@ -57,7 +57,7 @@ class NinjaRun:
         for at, job in self.jobs.items():
             (self.folder / f"{at}.job").write_text(schema.to_json(job), encoding="utf-8")
             before = "".join(f" {each}.done" for each in job.after if each in self.jobs)
-            lines += [f"build {at}.done: unit{' ||' * bool(before)}{before}", f"  job = {at}"]
+            lines += [f"build {at}.done: unit{' ||' if before else ''}{before}", f"  job = {at}"]
         (self.folder / "build.ninja").write_text("\n".join(lines) + "\n", encoding="utf-8")
 
     def _follow(self, line: str) -> None:

@@ -57,7 +57,7 @@ def compile_packed(packed: PackedJob, version: str) -> Returned:
     with context.home.scratch() as scratch:
         _lay_out(packed, copies := (scratch, *(scratch / f"root{at}" for at in range(1, len(packed.roots)))))
         in_place = (scratch, *packed.roots[1:])  # as on a cluster whose nodes all have the toolkit
-        choices = [in_place] * (in_place != copies and all(map(os.path.isdir, in_place))) + [copies]
+        choices = [in_place, copies] if in_place != copies and all(map(os.path.isdir, in_place)) else [copies]
         if not (command := next(filter(None, (_if_alike(packed, roots) for roots in choices)), None)):
             return Returned(said="its compiler, toolkit or system headers are not this machine's")
         job = LoneJob(replace(packed.job, fast=command), scratch / "graph", context.env)

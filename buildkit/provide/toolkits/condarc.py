@@ -51,7 +51,7 @@ def read_settings(env: Environment) -> CondaSettings:
     is_off = verify.lower() in ("false", "no", "off", "0")
     is_path = not is_off and verify.lower() not in ("true", "yes", "on", "1", "truststore")
     certificates = os.path.expanduser(verify) if is_path else None
-    access = downloads.Access(certificates, proxy=next(iter(proxies), None), trusted_hosts=("*",) * is_off)
+    access = downloads.Access(certificates, proxy=next(iter(proxies), None), trusted_hosts=("*",) if is_off else ())
     return CondaSettings(channel, access)
 
 

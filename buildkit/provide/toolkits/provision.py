@@ -48,17 +48,19 @@ def install_toolkit(version: str, pip: Pip, *, libraries: bool = False) -> Path:
             other = f"fetch the nearest, which most projects accept:  buildkit toolkit install {nearest}"
         fix = f"Install {rules.manual_install(version, python.system)}.\nOr {other}"
         raise Refusal("toolkit-unavailable", message, fix)
-    final = context.home.toolkits / f"cuda-{version}{'-full' * libraries}"
+    final = context.home.toolkits / f"cuda-{version}{'-full' if libraries else ''}"
 
     def fill(partial: Path) -> None:
         if context.env.get(redistributable.MIRROR) or python.system == "win32" or numbers(version) < (12,):
             redistributable.install(version, platform, partial, context, libraries=libraries)
         elif numbers(version) < (13,):
-            specs = [f"cuda-version={version}", *_CONDA_PARTS, *_CONDA_LIBRARIES * libraries]
+            specs = [f"cuda-version={version}", *_CONDA_PARTS, *(_CONDA_LIBRARIES if libraries else ())]
             conda.install(specs, partial, final, context)
         else:
             with files.atomic(partial.with_name(partial.name + "-wheels")) as wheels:
-                requirement = f"cuda-toolkit[{','.join(_PIP_PARTS + _PIP_LIBRARIES * libraries)}]=={version}.*"
+                requirement = (
+                    f"cuda-toolkit[{','.join(_PIP_PARTS + (_PIP_LIBRARIES if libraries else ()))}]=={version}.*"
+                )
                 doing = f"fetch CUDA {version}"
                 pip.run("install", "--only-binary=:all:", "--target", wheels, requirement, doing=doing)
                 (wheels / "nvidia" / f"cu{dotted(version, 1)}").rename(partial)

@@ -38,7 +38,7 @@ def install(version: str, platform: str, folder: Path, context: Context, *, libr
     base = context.env.get(MIRROR, "").strip() or cuda_table().archives
     base = (base if is_url(base) else Path(base).expanduser().absolute().as_uri()).rstrip("/")
     access = downloads.Access(context.env.get("REQUESTS_CA_BUNDLE"))
-    needed = [*_CORE, *_SINCE_13 * (numbers(version) >= (13,)), *_LIBRARIES * libraries]
+    needed = [*_CORE, *(_SINCE_13 if numbers(version) >= (13,) else ()), *(_LIBRARIES if libraries else ())]
     try:
         url, manifest = _manifest(base, version, access, context)
         chosen = {names: _archive(manifest, names, platform, url) for names in (*needed, *_WHERE_LISTED)}

@@ -226,7 +226,7 @@ def _distance(option: _Candidate, request: TorchRequest) -> tuple[int, float]:
     if not asked or not built or _has_prefix(built, asked):
         return gap, 0
     difference = float(dotted(built)) - float(dotted(asked))
-    return gap, abs(difference) + 0.01 * (difference > 0)
+    return gap, abs(difference) + (0.01 if difference > 0 else 0)
 
 
 def _preference(option: _Candidate, request: TorchRequest, here: ThisMachine) -> tuple[object, ...]:
@@ -275,7 +275,7 @@ def _advice_for(
     ways = install_commands.by_installer(choice)
     if here.manager == "conda" and "conda" not in ways:
         notes.append("PyTorch publishes no conda package of this build. pip works inside a conda environment.")
-    notes += [_UNICODE_WIDTH_NOTE] * (python == "2.7" and system == "linux")
+    notes += [_UNICODE_WIDTH_NOTE] if python == "2.7" and system == "linux" else []
     commands = ways.get(here.manager, ways["pip"])
     torchvision, torchaudio = versions.get("torchvision"), versions.get("torchaudio")
     advice = Advice(release.torch, torchvision, torchaudio, variant, python, commands, ways)

@@ -27,7 +27,7 @@ def by_installer(choice: TorchChoice) -> dict[str, tuple[str, ...]]:
     specs, names = _pip_arguments(choice), " ".join(PACKAGES)
     ways: dict[str, tuple[str, ...]] = {"pip": (f"pip uninstall -y {names}", f"pip install {specs}")}
     if numbers(choice.python) >= (3, 8):
-        strategy = " --index-strategy unsafe-best-match" * ("--extra" in specs)
+        strategy = " --index-strategy unsafe-best-match" if "--extra" in specs else ""
         ways["uv"] = (f"uv pip uninstall {names}", f"uv pip install {specs}{strategy}")
     if conda := _conda_arguments(choice):
         ways["conda"] = ("conda remove -y --force pytorch torchvision torchaudio", f"conda install {conda}")
@@ -63,9 +63,9 @@ def _conda_arguments(choice: TorchChoice) -> str | None:
     renamed = {"torch": "pytorch"}
     listed = " ".join(f"{renamed.get(name, name)}{suffix}=={number}" for name, number in versions.items())
     if not cuda:
-        return f"{listed}{' cpuonly' * (not suffix and system != 'darwin')} -c pytorch"
+        return f"{listed}{' cpuonly' if not suffix and system != 'darwin' else ''} -c pytorch"
     if version >= (1, 13):
         return f"{listed} pytorch-cuda={cuda} -c pytorch -c nvidia"
     if version < (1, 0, 1):
         return f"{listed} cuda{choice.variant[2:]} -c pytorch"
-    return f"{listed} cudatoolkit={cuda} -c pytorch" + " -c conda-forge" * (numbers(cuda) > (11, 0))
+    return f"{listed} cudatoolkit={cuda} -c pytorch" + (" -c conda-forge" if numbers(cuda) > (11, 0) else "")

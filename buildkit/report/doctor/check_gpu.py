@@ -26,7 +26,7 @@ def check_hardware(facts: Facts, env: Environment) -> Iterator[Finding]:
     """List the GPUs, and check the driver."""
     for gpu in dict.fromkeys(facts.gpus):
         count = sum((each.name, each.visible) == (gpu.name, gpu.visible) for each in facts.gpus)
-        hidden = ", hidden by CUDA_VISIBLE_DEVICES" * (not gpu.visible)
+        hidden = "" if gpu.visible else ", hidden by CUDA_VISIBLE_DEVICES"
         yield ok("gpu", f"{count} x {gpu.name}, compute capability {gpu.capability or 'unknown'}{hidden}.")
     if facts.driver_error and (facts.driver or "nvidia" in pci_gpu_makers(env)):
         fix = "After a driver update, reboot. Otherwise ask an administrator to reinstall the driver."

@@ -135,7 +135,7 @@ def check_compiler(facts: Facts, context: Context) -> Iterator[Finding]:
     if doubt := rules.pair_objection(found, torch, toolkit):
         yield from_notice(doubt, "warning", fix)
     else:
-        yield ok("compiler", f"{found} ({found.cxx}) fits torch{' and nvcc' * bool(toolkit)}.")
+        yield ok("compiler", f"{found} ({found.cxx}) fits torch{' and nvcc' if toolkit else ''}.")
     if rules.needs_newer_libstdcxx(found, torch):
         message = f"{found} links to GLIBCXX {found.glibcxx}, and this Python loads one that ends at {torch.glibcxx}."
         fix = "`buildkit build` links to the target's own. What pip builds may not load."

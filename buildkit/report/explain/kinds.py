@@ -78,7 +78,7 @@ def _ported(rule: PortRule, found: Diagnostic) -> Verdict | None:
         becomes = rule.names.get(name, "").replace(":", "." if rule.language is Language.PYTHON else ":").rstrip(".")
         is_plain = becomes and becomes != name and "buildkit" not in becomes.lower()
         return Verdict(
-            rule.cause, f"It uses {name}. {rule.says}", _PORTED + f" By hand, write {becomes}." * bool(is_plain)
+            rule.cause, f"It uses {name}. {rule.says}", _PORTED + (f" By hand, write {becomes}." if is_plain else "")
         )
     if found.kind == "name" and found.place in ("", PROJECT):
         for header in (header for header, pattern in rule.includes.items() if re.fullmatch(pattern, name)):

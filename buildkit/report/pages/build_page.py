@@ -86,7 +86,7 @@ def _why(record: Record) -> Iterator[Block]:
         why = [f"The mode '{plan.mode}' was asked for." if record.options.mode else "The project has no CUDA part."]
     yield from (
         Heading("What was planned" if record.error else "Why"),
-        Bullets((*why, *[f"Unavailable: {plan.loses}"] * bool(plan.loses))),
+        Bullets((*why, *([f"Unavailable: {plan.loses}"] if plan.loses else []))),
     )
 
 
@@ -97,7 +97,7 @@ def _timing(record: Record) -> Iterator[Block]:
         Heading("Time"),
         Paragraph(f"Build {record.id}, started {record.started}, by buildkit {record.buildkit}."),
     )
-    yield Paragraph(f"{duration(record.seconds)} in all" + f": {stages}" * bool(stages) + ".")
+    yield Paragraph(f"{duration(record.seconds)} in all" + (f": {stages}" if stages else "") + ".")
     if done.outcomes:
         used = [name for each in done.outcomes if each.status != "plain" for name in each.accelerators]
         counts = (

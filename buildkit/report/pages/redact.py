@@ -18,7 +18,7 @@ _COMMON = {"", *_COMMON_USERS, "ubuntu", "debian", "localhost", "python", "cuda"
 def redactor(user: str, host: str, home: str) -> Callable[[str], str]:
     """A function that hides this user's name, host and home folder in a text."""
     spelled = r"[\\/]+".join(map(re.escape, re.split(r"[\\/]", home)))  # Windows has many spellings of one path
-    homes = "|".join([rf"(?<![\w.])(?i:{spelled})(?![\w-])"] * (len(home) > 1) + [_HOMES])
+    homes = "|".join(([rf"(?<![\w.])(?i:{spelled})(?![\w-])"] if len(home) > 1 else []) + [_HOMES])
     names = {user: "<user>", host: "<host>", host.partition(".")[0]: "<host>"}
     names = {name: stand_in for name, stand_in in names.items() if name.lower() not in _COMMON}
     pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, sorted(names, key=len, reverse=True)))})(?![^\W_])")

@@ -22,7 +22,7 @@ def outcome(record: Record) -> str:
     if record.status is not Status.SUCCEEDED or not record.plan:
         cause = f" ({record.error.id})" if record.error and record.status is Status.FAILED else ""
         return record.status.value + cause
-    return f"{record.plan.mode}{' (fallback)' * record.plan.fallback}"
+    return f"{record.plan.mode}{' (fallback)' if record.plan.fallback else ''}"
 
 
 def write_section(records: Iterable[Record], folder: Path, form: Format, *, redact: bool = True) -> Path:

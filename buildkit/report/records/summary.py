@@ -32,7 +32,11 @@ def headline(record: Record) -> str:
     how = f"taken from the cache, built {plan.mode.label}," if record.cached else f"built {plan.mode.label},"
     how = f"taken from its maintainers' wheel, built {plan.mode.label}," if record.prebuilt else how
     how = f"taken from its wheel, built {plan.mode.label}," if record.is_wheel_file else how
-    ending = f"verified and installed{' in place' * record.options.editable}" if record.installed else "and verified"
+    ending = (
+        f"verified and installed{' in place' if record.options.editable else ''}"
+        if record.installed
+        else "and verified"
+    )
     return f"{record.name} was {how} {ending} in {duration(record.seconds)}."
 
 
@@ -70,7 +74,7 @@ def describe_plan(record: Record) -> list[tuple[str, str]]:
         for each in facts.toolkits:
             title = "toolkit" if used and each.nvcc == used.nvcc else "toolkit, not used"
             rows.append((title, f"nvcc {each.version}, {each.home} (found by: {each.origin})"))
-        gpus = ", ".join(f"{gpu.name} ({gpu.capability}{', hidden' * (not gpu.visible)})" for gpu in facts.gpus)
+        gpus = ", ".join(f"{gpu.name} ({gpu.capability}{', hidden' if not gpu.visible else ''})" for gpu in facts.gpus)
         rows.append(("GPUs", (gpus or "none") + (f"; driver {facts.driver}" if facts.driver else "")))
     if plan and facts:
         gcc = plan.provision.gcc if plan.provision else ()
@@ -78,8 +82,11 @@ def describe_plan(record: Record) -> list[tuple[str, str]]:
         room = f"{facts.machine.cores} cores, {size(facts.machine.memory)} free"
         rows += [
             ("compiler", f"{plan.compiler}, {plan.compiler.cxx}" if plan.compiler else fetched),
-            ("architectures", f"{' '.join(plan.archs)} (from {plan.arch_origin})" * bool(plan.archs)),
-            ("jobs", f"{plan.jobs} ({room}){', accelerated' * plan.accel}" * bool(plan.compiler or fetched)),
+            ("architectures", f"{' '.join(plan.archs)} (from {plan.arch_origin})" if plan.archs else ""),
+            (
+                "jobs",
+                f"{plan.jobs} ({room}){', accelerated' if plan.accel else ''}" if plan.compiler or fetched else "",
+            ),
             ("features", ", ".join(plan.features)),
             *(("left out", line) for line in describe_left_out(plan)),
             ("flags", " ".join([*(f"{name}={value}" for name, value in plan.env.items()), *plan.flags])),
@@ -99,6 +106,6 @@ def describe_ports(ports: Sequence[Port]) -> list[str]:
     """Each port with its first places, a line each."""
     lines = []
     for port in ports:
-        more = f" and {len(port.places) - 3} more" * (len(port.places) > 3)
+        more = f" and {len(port.places) - 3} more" if len(port.places) > 3 else ""
         lines.append(f"{port.id}: {port.message} ({', '.join(port.places[:3])}{more})")
     return lines

@@ -62,7 +62,9 @@ def draft(tree: Path, location: Location, fallback_name: str, *, with_modules: b
     name = re.sub(r"[^A-Za-z0-9._-]+", "-", project.stated_name(tree) or fallback_name).strip("-._")[:64]
     recipe = Recipe(RECIPE.version, name or "extension", location, modes or {Mode.PYTHON: Build()})
     fallback = Mode.CPP if len(modes) == 2 else None
-    workarounds = [Workaround.PRETEND_GPU] * has_cuda + [Workaround.TORCH_CMAKE] * project.cmake_links_torch(tree)
+    workarounds = [Workaround.PRETEND_GPU] if has_cuda else []
+    if project.cmake_links_torch(tree):
+        workarounds.append(Workaround.TORCH_CMAKE)
     return replace(recipe, fallback=fallback, workarounds=tuple(workarounds))
 
 

@@ -5,11 +5,13 @@ from packaging.utils import canonicalize_name
 from buildkit.base.errors import Refusal
 from buildkit.base.text import command_line
 from buildkit.model.spec import BuildSpec
+from buildkit.source import project
 from buildkit.target import packages
 from buildkit.wheels import installed
 from buildkit.workflows.build import in_place, porting
 from buildkit.workflows.build.planned import PlannedBuild
 from buildkit.workflows.build.request import BuildRequest
+from buildkit.workflows.build.source_build import SourceBuild
 
 
 def check(build: PlannedBuild, request: BuildRequest) -> None:
@@ -18,6 +20,8 @@ def check(build: PlannedBuild, request: BuildRequest) -> None:
     _require_needed_extensions(spec, request)
     if spec.plan.fallback and spec.options.install and not spec.options.force:
         installed.refuse_downgrade(spec.recipe.distribution or spec.recipe.name, spec.plan, spec.facts.python, context)
+    if isinstance(build, SourceBuild) and not build.local_entry:  # no archive is unpacked for a cached wheel
+        project.read_backend(build.source.project)
     porting.check_obstacles(spec, context.journal)
     in_place.check(build)
 

@@ -30,7 +30,7 @@ from buildkit.workflows.build.request import BuildRequest
 from buildkit.workflows.build.source_build import SourceBuild
 from buildkit.workflows.build.toolchain import settled
 
-_NETWORK = ("git-network-failure", "download-failed", "login-required", "git-missing")
+_NETWORK = ("git-network-failure", "download-failed", "login-required", "git-missing", "offline")
 
 
 class Purpose(enum.Enum):
@@ -70,7 +70,7 @@ def resolve(request: BuildRequest, context: Context, purpose: Purpose) -> Resolu
                 found = request.found or only_project(request.target, request.options, context)
                 recipe, source = found.fetch(context)
     except BuildkitError as error:
-        return Resolution(recipe, facts, _raising(error))
+        return Resolution(recipe, facts, _refused(error))
     context.journal.keep_out(kept_from_logs(context.env, recipe))
     return Resolution(recipe, facts, _candidates(request, recipe, source, facts, context, purpose))
 
@@ -110,9 +110,10 @@ def _candidates(
         yield Refused(build, error)
 
 
-def _raising(error: BuildkitError) -> Iterator[Candidate]:
+def _refused(error: BuildkitError) -> Iterator[Candidate]:
+    """No candidate at all: asking for the first raises the error."""
+    yield from ()
     raise error
-    yield
 
 
 def _survey(options: Options, context: Context) -> Facts:

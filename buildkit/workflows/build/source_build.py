@@ -28,7 +28,7 @@ from buildkit.wheels import keys, wheel
 from buildkit.wheels.copied_binaries import copied_binaries
 from buildkit.wheels.verification import MissingSymbol
 from buildkit.workflows.build import porting
-from buildkit.workflows.build.candidates import Candidate, already_made
+from buildkit.workflows.build.candidates import Candidate, Preview, already_made
 from buildkit.workflows.build.planned import UNPROVEN, Obtained, ObtainedWheel, PlannedBuild
 from buildkit.workflows.build.release_build import ReleaseBuild
 
@@ -136,6 +136,14 @@ class Compile(Candidate):
 
     build: SourceBuild
     slimmed: list[str] = field(default_factory=list)  # filled by `obtain`: see CompileService.slimmed_modules
+
+    def peek(self) -> Preview | None:
+        from buildkit.provide.old_pins import OldPins
+
+        pins = OldPins(Pip(self.build.spec.facts.python, self.build.context), may_build=False)
+        for requirement in self.build.spec.porting.requires:
+            pins.relaxed(requirement)
+        return super().peek()
 
     def obtain(self) -> Obtained:
         from buildkit.compile.project.kept import keep

@@ -48,5 +48,5 @@ def _lacking_tools(spec: BuildSpec, context: Context, *, for_pip: bool) -> Path 
     from buildkit.provide import build_tools
     from buildkit.provide.pip import Pip
 
-    pins = ("wheel<0.46",) * is_old
+    pins = ("wheel<0.46",) if is_old else ()
     return build_tools.provide(context.home.cache, (), pins, spec.plan, Pip(spec.facts.python, context))
