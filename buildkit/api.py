@@ -74,7 +74,7 @@ def plan_all(
 ) -> list[Record]:
     """What `build_all` would do for each project."""
     with _context(home) as context:
-        batch = choose(_texts(targets), _texts(requirements), options or Options(), context)
+        batch = choose(_texts(targets), _texts(requirements), options or Options(), context, may_build=False)
         records: list[Record] = []
         for each in batch.requests:
             records.append(building.plan(each.following(records), batch.context))
@@ -101,7 +101,7 @@ def build_all(
 ) -> list[Record]:
     """Build each project of these targets and requirements files, in dependency order. The first failure raises."""
     with _context(home, listener) as context:
-        batch = choose(_texts(targets), _texts(requirements), options or Options(), context)
+        batch = choose(_texts(targets), _texts(requirements), options or Options(), context, may_build=True)
         batch.install_dependencies()
         return _build_each(batch.requests, batch.context)
 

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import settings
 
 from buildkit.base.home import Home
-from buildkit.provide.pip import Pip
 from buildkit.provide.toolkits.provision import install_toolkit
+from buildkit.provide.uv import Uv
 from buildkit.target.interpreter import probe_python
 from tests.support import envs, kit, servers
 
@@ -86,7 +86,7 @@ def own_python():
 def nvcc13(own_python, monkeypatch):
     """The machine's own CUDA 13.0, or one fetched once."""
     if "release 13.0" not in os.popen("nvcc -V 2>&1").read():
-        fetched = install_toolkit("13.0", Pip(own_python, kit.context(envs.KEPT / "home")))
+        fetched = install_toolkit("13.0", Uv(own_python, kit.context(envs.KEPT / "home")))
         monkeypatch.setenv("PATH", f"{fetched / 'bin'}{os.pathsep}{os.environ['PATH']}")
 
 

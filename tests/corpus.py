@@ -16,10 +16,10 @@ import tomli
 
 from buildkit import api
 from buildkit.base import downloads
-from buildkit.provide.pip import Pip
 from buildkit.report.records import store
 from buildkit.source import sdist
 from buildkit.target.interpreter import probe_python
+from buildkit.target.pip_settings import index_settings
 from tests.support import envs, kit
 
 PROJECTS = tomli.loads(Path(__file__).with_suffix(".toml").read_text())["projects"]
@@ -30,10 +30,11 @@ def sdist_of(release):
     name, _, version = release.partition("==")
     path, context = envs.KEPT / "sdists" / f"{name}-{version}.tar.gz", kit.context()
     if not path.exists():
-        settings = Pip(probe_python(Path(sys.executable), os.environ), context).index_settings()
+        python = probe_python(Path(sys.executable), os.environ)
+        settings = index_settings(python, context)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            link = sdist.find(name, version, settings, Path(folder), context)[0]
+            link = sdist.find(name, version, python, settings, context)[0]
             downloads.download(link.url, Path(folder, "file"), context, settings.access, link.sha256)
             Path(folder, "file").replace(path)
     return path

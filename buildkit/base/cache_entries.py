@@ -24,7 +24,7 @@ PARTS: dict[str, dict[str, str]] = {
     "views": {_DIGEST: "bin/nvcc"},
     "facts": {rf"{_DIGEST}\.json": r'\{\s*"version"', rf"(run|trial|compiled)-{_DIGEST}(\.json)?": ""},
     "costs": {rf"{_DIGEST}\.json": r"\{", f"graph-{_DIGEST}": ""},
-    "repodata": {"conda": ".buildkit|*.shards-cache-v1"},
+    "repodata": {"conda": ".buildkit|*.shards-cache-v1", "uv": ".buildkit"},
     "ports": {rf"{_DIGEST}\.json": r'\{\s*"ports"'},
     "kept": {r".+-[0-9a-f]{8}": "compile_commands.json"},
     "runs": {"[0-9a-f]{16}": "site/backend"},

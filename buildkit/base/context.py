@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 from buildkit.base import nesting, secrets
 from buildkit.base.errors import InputError
@@ -24,6 +25,8 @@ class Context:
     env: Environment
     offline: bool = False
     cleanup: ExitStack = field(default_factory=ExitStack)  # the entry point closes it
+    index_options: tuple[tuple[str, str], ...] = ()  # the pip options of the requirements files, in their order
+    answers: dict[object, Any] = field(default_factory=dict)  # of slow programs and servers, for this command alone
 
     @classmethod
     def create(cls, env: Mapping[str, str], listener: Listener | None = None, root: str | None = None) -> Context:

@@ -21,7 +21,11 @@ PARTIAL = ".partial-"  # names that start so are never entries of a cache
 
 
 def sha256(path: "Path | zipfile.Path") -> str:
-    total = hashlib.sha256()
+    return hash_of(path, "sha256")
+
+
+def hash_of(path: "Path | zipfile.Path", algorithm: str) -> str:
+    total = hashlib.new(algorithm)
     with path.open("rb") as file:
         while block := file.read(1 << 20):
             total.update(block)

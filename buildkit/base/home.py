@@ -65,6 +65,14 @@ class Home:
         """Be the only process at work on whatever `name` stands for."""
         return claimed(self.cache / "claims" / files.digest(name), on_wait)
 
+    def tool_cache(self, name: str) -> Path:
+        """A folder in which another program keeps what it learns from a package index."""
+        folder = self.cache / "repodata" / name
+        if not folder.exists():
+            files.write(folder / MADE_BY_US, "")
+        files.touch(folder)
+        return folder
+
     def salt(self) -> str:
         """A random text that never leaves this user's home. A digest with it in tells nothing about the rest."""
         path = self.data / f"salt-{_user()}"

@@ -93,6 +93,7 @@ def _build_flags(parser: Parser, *, installs: bool = True) -> None:
         _switches(parser, no_deps="install no dependency", keep="keep the build folder and a compile_commands.json")
         _switches(parser, from_source="compile, even where the project's maintainers publish a wheel that fits")
         parser.add_argument("--scheduler", metavar="ADDRESS", help="compile the units on this Dask cluster's workers")
+    parser.add_argument("--as-of", metavar="DATE", help="prefer the dependencies' releases of that day: 2023-08-01")
     _what_flags(parser)
     _compile_flags(parser)
     _run_flags(parser)

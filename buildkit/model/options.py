@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import enum
+import re
 from dataclasses import dataclass
+from datetime import datetime
 
 from buildkit.base.errors import BadOption, near_miss
 
@@ -61,6 +63,7 @@ class Options:
     setup_flags: tuple[str, ...] = ()
     from_source: bool = False
     scheduler: str | None = None
+    as_of: str | None = None  # a day, as in 2023-08-01
 
     def __post_init__(self) -> None:
         """Normalise the values. Callers of the API may well write mode="full", a list of features, or a Path."""
@@ -70,6 +73,7 @@ class Options:
         if self.jobs is not None and not (isinstance(self.jobs, int) and self.jobs >= 0):
             raise BadOption("bad-arguments", f"jobs cannot be {self.jobs!r}.", "Give a whole number above 0.")
         object.__setattr__(self, "mode", _MODES[mode])
+        object.__setattr__(self, "as_of", _day(self.as_of))
         for name in ("features", "extras", "setup_flags"):
             given = getattr(self, name)
             object.__setattr__(self, name, tuple(map(str, [given] if isinstance(given, str) else given or ())))
@@ -80,6 +84,7 @@ class Options:
     def result_flags(self) -> list[str]:
         """The flags that choose what is built and for which Python, for a command that we suggest."""
         valued = [("python", self.python), ("source", self.source), ("ref", self.ref), ("arch", self.arch)]
+        valued.append(("as-of", self.as_of))
         valued += [("feature", name) for name in self.features] + [("setup-flag", each) for each in self.setup_flags]
         words = [word for flag, value in valued if value for word in flag_words(flag, value)]
         if self.editable:
@@ -87,6 +92,15 @@ class Options:
         if self.from_source:
             words.append("--from-source")
         return words
+
+
+def _day(given: object) -> str | None:
+    if (text := str(given or "now").strip().lower()) == "now":
+        return None
+    try:
+        return datetime.strptime(re.sub(r"[/.]", "-", text), "%Y-%m-%d").date().isoformat()
+    except ValueError:
+        raise BadOption("bad-arguments", f"as_of cannot be {given!r}.", "Write it as 2023-08-01, or `now`.") from None
 
 
 def flag_words(flag: str, value: str) -> list[str]:

@@ -93,7 +93,7 @@ class Record:
     cached: bool = False
     installed: bool = False
     unchanged: bool = False  # the target had this very build already
-    dependencies: tuple[str, ...] = ()
+    dependencies: tuple[str, ...] = ()  # that it has installed, or for a plan would
     causes: tuple[Cause, ...] = ()
     error: Notice | None = None
     log: Path | None = None
@@ -105,6 +105,8 @@ class Record:
     run_command: str | None = None  # of a compile that a program started under `buildkit run`
     imports: tuple[str, ...] = ()  # by which its users reach it
     candidate: str | None = None  # of a plan: the first way to the wheel that is at hand
+    pins: tuple[str, ...] = ()  # each dependency's version, whether this build has installed it or found it
+    set_aside: dict[str, str] = field(default_factory=dict)  # each old pin, and the requirement in its place
 
     @property
     def name(self) -> str:
@@ -150,6 +152,8 @@ class Record:
             words += ["--mode", str(mode)]
         if arch := ";".join(plan.archs) if plan else options.arch:
             words += flag_words("arch", arch)
+        if options.as_of:
+            words += ["--as-of", options.as_of]
         for name in plan.features if plan else options.features:
             words += flag_words("feature", name)
         for flag in masked(list(self.setup_flags())):
@@ -189,7 +193,7 @@ class Record:
             "repeat": self.repeat_command(),
         }
         own = "source modules wheel cached installed unchanged warnings repairs ports causes seconds log record error"
-        own += " kept prebuilt candidate"
+        own += " kept prebuilt candidate dependencies pins"
         return dict(masked(schema.plain(public | {name: getattr(self, name) for name in own.split()})))
 
     def _toolkit(self) -> dict[str, object] | None:

@@ -8,6 +8,7 @@ from buildkit.model.options import Options
 from buildkit.model.plan import Plan
 from buildkit.model.porting import Porting
 from buildkit.model.recipe import Recipe
+from buildkit.model.requirements import Request
 from buildkit.model.source import SourceFacts
 
 
@@ -23,3 +24,4 @@ class BuildSpec:
     porting: Porting = field(default_factory=Porting)  # empty until the source has been read
     beside: tuple[Path, ...] = ()  # wheels that the same command has built, to verify it with
     source_facts: SourceFacts | None = None  # None while the recipe chooses the revision
+    shared: Request = field(default_factory=Request)  # what the rest of the command asks of the dependencies

@@ -12,14 +12,15 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from buildkit.base import files, process
-from buildkit.base.errors import Notice
-from buildkit.base.text import dotted, numbers
-from buildkit.model.options import Mode
-from buildkit.model.plan import Plan
+from buildkit.base.context import Context
+from buildkit.base.errors import InstallError, Notice, Refusal
+from buildkit.base.text import numbers
+from buildkit.model.options import Mode, Options
+from buildkit.model.requirements import Need, Request, Solution
+from buildkit.model.spec import BuildSpec
 from buildkit.provide import own_packages
-from buildkit.provide.old_pins import OldPins
-from buildkit.provide.pip import Pip
 from buildkit.provide.tool_folders import tool_folder
+from buildkit.provide.uv import Uv
 from buildkit.source.project import setup_script, uses_cmake
 from buildkit.target import packages
 from buildkit.target.interpreter import target_environment
@@ -30,33 +31,61 @@ _ANY_WHEEL = Requirement("wheel!=0.46.0,!=0.46.1")  # those two have no bdist_wh
 _OLDEST_CMAKE = "3.25.2"  # which knows C++20 for CUDA
 
 
-def provide(tree: Path, requires: Sequence[str], pins: Sequence[str], plan: Plan, pip: Pip) -> Path:
-    """A folder of build tools to put first on PYTHONPATH. `pins` are an earlier build's exact versions."""
-    python, needed = pip.python, _needed_tools(tree, requires, plan, pip)
-    tools = _Tools.of(list(map(Requirement, pins)) or needed, ("setuptools", "packaging"), pip)
-    if pip.context.offline and not tools.folder.exists():
-        tools = _at_hand(
-            tools, pip, needs_packaging=any("packaging" in text for text in (setup_script(tree), *requires))
-        )
+def provide(tree: Path, requires: Sequence[str], spec: BuildSpec, context: Context) -> Path:
+    """A folder of build tools to put first on PYTHONPATH. The spec's pins are an earlier build's exact versions."""
+    python = spec.facts.python
+    tools = _tools(tree, requires, spec, context)
 
     def fill(folder: Path) -> None:
-        if lacking := sorted(map(str, tools.fetched)):
-            flags = [*pip.kept_wheels(), *(["--no-deps"] if pins else [])]
-            doing = f"get {', '.join(lacking)} for Python {dotted(python.version)}"
-            pip.run("install", "--target", folder, *flags, *lacking, doing=doing, needs=lacking)
+        if tools.fetched:
+            _install(tools.fetched, folder, spec, Uv(python, context))
         present = {package.name for package in packages.packages_in(folder)}
         for distribution in (each for each in tools.copied if each.name.lower() not in present):
             own_packages.copy(distribution, folder)
-        files.remove(folder / "torch")  # a requirement of a requirement must not hide the target's
-        if numbers(python.version)[:2] != sys.version_info[:2]:  # the bytecode that was copied is another Python's
-            process.run([python.executable, "-m", "compileall", "-q", folder], env=target_environment(pip.context.env))
+        if tools.fetched or numbers(python.version)[:2] != sys.version_info[:2]:  # copied bytecode is our Python's
+            process.run([python.executable, "-m", "compileall", "-q", folder], env=target_environment(context.env))
 
-    return tool_folder(tools.folder, fill, pip.context)
+    return tool_folder(tools.folder, fill, context)
+
+
+def check(tree: Path, requires: Sequence[str], spec: BuildSpec, context: Context) -> None:
+    """For a plan: raise what `provide` would, as far as that shows with nothing built."""
+    tools = _tools(tree, requires, spec, context)
+    if tools.fetched and not tools.folder.exists():
+        _resolved(tools.fetched, spec, Uv(spec.facts.python, context), may_build=False)
+
+
+def _tools(tree: Path, requires: Sequence[str], spec: BuildSpec, context: Context) -> "_Tools":
+    needed = _needed_tools(tree, requires, spec, context)
+    tools = _Tools.of(list(map(Requirement, spec.pins)) or needed, ("setuptools", "packaging"), spec, context)
+    if not context.offline or tools.folder.exists():
+        return tools
+    needs_packaging = any("packaging" in text for text in (setup_script(tree), *requires))
+    return _at_hand(tools, spec, context, needs_packaging=needs_packaging)
+
+
+def _resolved(wanted: list[Requirement], spec: BuildSpec, uv: Uv, *, may_build: bool) -> Solution:
+    from buildkit.provide.dependencies.resolver import resolve
+
+    request = Request(tuple(Need(str(each), f"what {spec.plan.name} needs to be built") for each in wanted))
+    options = Options(deps=not spec.pins, as_of=spec.options.as_of)
+    try:
+        return resolve(request, uv, options, may_build=may_build, apart=True)
+    except InstallError as error:
+        raise Refusal(error.id, error.message, error.fix) from None
+
+
+def _install(wanted: list[Requirement], folder: Path, spec: BuildSpec, uv: Uv) -> None:
+    from buildkit.provide.dependencies.wheel_store import WheelStore
+
+    wheels = WheelStore(uv.context).fetch(_resolved(wanted, spec, uv, may_build=True).fetched, (), uv.settings.access)
+    if wheels:
+        uv.install(wheels, "--no-deps", "--no-cache", "--target", folder, doing="install the build's tools")
 
 
 @dataclass(frozen=True)
 class _Tools:
-    """Build tools: those that are copied from buildkit's own install, those that pip gets, and their place."""
+    """Build tools: those that are copied from buildkit's own install, those that are fetched, and their place."""
 
     wanted: list[Requirement]
     copied: list[Distribution]
@@ -64,45 +93,45 @@ class _Tools:
     folder: Path
 
     @classmethod
-    def of(cls, wanted: list[Requirement], from_own: Sequence[str], pip: Pip) -> "_Tools":
-        python = pip.python
+    def of(cls, wanted: list[Requirement], from_own: Sequence[str], spec: BuildSpec, context: Context) -> "_Tools":
+        python = spec.facts.python
         copied = list(filter(None, (own_packages.find(each, python) for each in wanted if _name(each) in from_own)))
         fetched = [each for each in wanted if _name(each) not in {own.name.lower() for own in copied}]
         versions = sorted((each.name, each.version) for each in copied)
-        key = files.digest(versions, sorted(map(str, fetched)), python.abi, python.platform)
-        return cls(wanted, copied, fetched, pip.context.home.cache / "tools" / key)
+        day = [spec.options.as_of] if spec.options.as_of and fetched else []
+        key = files.digest(versions, sorted(map(str, fetched)), python.abi, python.platform, *day)
+        return cls(wanted, copied, fetched, context.home.cache / "tools" / key)
 
 
-def _at_hand(tools: _Tools, pip: Pip, *, needs_packaging: bool) -> _Tools:
+def _at_hand(tools: _Tools, spec: BuildSpec, context: Context, *, needs_packaging: bool) -> _Tools:
     """With no network: leave out what the target has, and take `wheel` too from buildkit's own install."""
-    present, wanted = packages.installed(pip.python), []
+    present, wanted = packages.installed(spec.facts.python), []
     for each in tools.wanted:
         loose = _ANY_WHEEL if str(each) == _OLD_WHEEL else each
         is_spare = packages.satisfies(present, loose) or (_name(each) == "packaging" and not needs_packaging)
         if each not in tools.fetched or not is_spare:
-            wanted.append(loose if own_packages.find(loose, pip.python) else each)
-    return _Tools.of(wanted, ("setuptools", "packaging", "wheel"), pip)
+            wanted.append(loose if own_packages.find(loose, spec.facts.python) else each)
+    return _Tools.of(wanted, ("setuptools", "packaging", "wheel"), spec, context)
 
 
-def _needed_tools(tree: Path, requires: Sequence[str], plan: Plan, pip: Pip) -> list[Requirement]:
+def _needed_tools(tree: Path, requires: Sequence[str], spec: BuildSpec, context: Context) -> list[Requirement]:
     """setuptools, and whatever else the build requires and the target lacks."""
-    asked = packages.applicable(list(requires), pip.python)
-    setuptools = _setuptools(tree, plan, pip, [each for each in asked if _name(each) == "setuptools"])
+    asked = packages.applicable(list(requires), spec.facts.python)
+    setuptools = _setuptools(tree, spec, context, [each for each in asked if _name(each) == "setuptools"])
     wanted = [setuptools, Requirement("packaging")]
     # Before 70.1 setuptools had no bdist_wheel. Since then it offers its own copy of the wheel package.
-    if "70.1" not in setuptools.specifier or numbers(pip.python.version) < (3, 8):
+    if "70.1" not in setuptools.specifier or numbers(spec.facts.python.version) < (3, 8):
         wanted.append(Requirement(_OLD_WHEEL))
-    in_target = packages.installed(pip.python)
+    in_target = packages.installed(spec.facts.python)
     lacking = [each for each in asked if not is_supplied(each.name) and not packages.satisfies(in_target, each)]
-    if uses_cmake(tree) and "cmake" not in map(_name, lacking) and not _has_cmake(pip):
+    if uses_cmake(tree) and "cmake" not in map(_name, lacking) and not _has_cmake(spec, context):
         lacking.append(Requirement(f"cmake>={_OLDEST_CMAKE}"))
-    pins = OldPins(pip)
-    return list(dict.fromkeys(wanted + [Requirement(pins.relaxed(str(each))) for each in lacking]))
+    return list(dict.fromkeys(wanted + lacking))
 
 
-def _has_cmake(pip: Pip) -> bool:
-    env = pip.context.env
-    program = shutil.which("cmake", path=pip.python.executable.parent) or process.which("cmake", env)
+def _has_cmake(spec: BuildSpec, context: Context) -> bool:
+    env = context.env
+    program = shutil.which("cmake", path=spec.facts.python.executable.parent) or process.which("cmake", env)
     version = re.search(r"version (\S+)", process.run([program, "--version"], env=env).output) if program else None
     return bool(version and numbers(version[1]) >= numbers(_OLDEST_CMAKE))
 
@@ -121,13 +150,13 @@ def _name(requirement: Requirement) -> str:
     return canonicalize_name(requirement.name)
 
 
-def _setuptools(tree: Path, plan: Plan, pip: Pip, asked: list[Requirement]) -> Requirement:
+def _setuptools(tree: Path, spec: BuildSpec, context: Context, asked: list[Requirement]) -> Requirement:
     """The setuptools that this project and torch can be built with.
 
     64 brought --build-option; 70 took away what old torch imports; 81 changed what numpy.distutils calls,
     and warns of pkg_resources, which 82 took.
     """
-    script, torch = setup_script(tree), plan.torch
+    script, torch = setup_script(tree), spec.plan.torch
     is_old = "pkg_resources import packaging" in script or "setuptools.dep_util" in script
     needs = [
         (torch.needs_pkg_resources, "<70", f"torch {torch.release} imports pkg_resources"),
@@ -139,12 +168,13 @@ def _setuptools(tree: Path, plan: Plan, pip: Pip, asked: list[Requirement]) -> R
     # before 2.8 it imports private names that 74 and 75.9 moved.
     windows = "<74" if numbers(torch.version) < (2, 8) else "<84"
     requirement = Requirement(
-        "setuptools>=64" + (f",{windows}" if pip.python.system == "win32" and plan.mode is not Mode.PYTHON else "")
+        "setuptools>=64"
+        + (f",{windows}" if spec.facts.python.system == "win32" and spec.plan.mode is not Mode.PYTHON else "")
     )
     for _, limit, why in [need for need in needs if need[0]][:1]:
         requirement.specifier &= limit
         message = f"{why}, so the build gets a setuptools{limit} of its own."
-        pip.context.journal.repair(Notice("setuptools-pkg-resources", message))
+        context.journal.repair(Notice("setuptools-pkg-resources", message))
     for each in asked:
         requirement.specifier &= each.specifier if "64" in each.specifier or str(each.specifier)[:1] == ">" else ""
     return requirement

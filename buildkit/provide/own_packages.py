@@ -39,7 +39,13 @@ def copy(distribution: Distribution, folder: Path) -> None:
         shutil.copy2(file.locate(), folder / file)  # with its time, so its bytecode stays valid
 
 
-def as_wheel(distribution: Distribution, folder: Path) -> Path:
+def as_wheels(requirements: list[str], python: Python, folder: Path) -> list[Path]:
+    """Wheels of those that meet any of these requirements."""
+    found = filter(None, (find(Requirement(line), python) for line in requirements))
+    return [_as_wheel(each, folder) for each in found]
+
+
+def _as_wheel(distribution: Distribution, folder: Path) -> Path:
     """Pack it again, into a folder that exists."""
     stem, record = f"{distribution.name}-{distribution.version}", io.StringIO()
     rows, path = csv.writer(record, lineterminator="\n"), folder / f"{stem}-py3-none-any.whl"

@@ -15,6 +15,7 @@ from buildkit.base.secrets import mask, without_login
 from buildkit.base.text import command_line
 from buildkit.model.facts import Python
 from buildkit.model.recipe import Location
+from buildkit.model.requirements import Release
 from buildkit.model.source import Kind, Origin, is_url, kind_of
 from buildkit.source import archive, sdist
 from buildkit.source.checkout import Repositories
@@ -61,6 +62,15 @@ class Fetcher:
             source = self._git_or_archive(wanted)
         origin = source.origin if source.folder else replace(source.origin, subdirectory=wanted.subdirectory)
         return replace(source, origin=origin, submodules=wanted.submodules)
+
+    def release(self, release: Release, access: downloads.Access) -> tuple[Source, Path]:
+        """An sdist that the resolver has chosen, and its file. From now on NAME==VERSION means that file."""
+        origin, local = Origin(Kind.SDIST, release.name, release.version), Target(release.url).path
+        source = self._download(
+            origin, release.url, files.sha256(local) if local else release.sha256, stable=True, access=access
+        )
+        files.write(entry := self._cache_entry(origin), schema.to_json(source.origin))
+        return source, entry.with_name(source.origin.sha256 or "")
 
     def _from_path_or_url(self, text: str, wanted: SourceRequest) -> Source:
         """Fetch from a path or URL, whichever kind of source it is."""
@@ -140,10 +150,9 @@ class Fetcher:
             return known
         self._need_network(f"{project} {wanted.ref or ''}".strip())
         assert self.python
-        settings = index_settings(self.python, self.context.env)
-        with self.context.home.scratch() as scratch:
-            links = sdist.find(project, wanted.ref, settings, scratch, self.context)
-        found = replace(origin, ref=str(links[0].version_of(project)))
+        settings = index_settings(self.python, self.context)
+        links = sdist.find(project, wanted.ref, self.python, settings, self.context)
+        found = replace(origin, ref=str(links[0].release_of(project)))
         get = partial(self._download, found, stable=True, access=settings.access)
         source = _first_working([partial(get, link.url, pinned or link.sha256) for link in links])
         files.write(self._cache_entry(origin), schema.to_json(source.origin))
@@ -172,7 +181,8 @@ class Fetcher:
         """Download an archive into the cache. A `stable` address always gives the same bytes, so once is enough."""
         if (stable or sha256 or self.context.offline) and (known := self._cached(origin, sha256)):
             return known
-        self._need_network(mask(url))
+        if not url.startswith("file:"):
+            self._need_network(mask(url))
         entry = self._cache_entry(origin)
         with self.context.home.scratch() as scratch:
             downloads.download(url, scratch / "file", self.context, access, sha256)

@@ -134,14 +134,15 @@ def listed_requirements(tree: Path) -> list[str]:
 
 
 def stated_requirements(tree: Path) -> list[str]:
-    """The runtime dependencies, as far as they can be read without a build."""
-    listed = re.findall(r"(?m)^Requires-Dist: (.*)", files.read_or_empty(tree / "PKG-INFO"))
-    for path in sorted([*tree.glob("*.egg-info/requires.txt"), *tree.glob("src/*.egg-info/requires.txt")]):
-        listed += re.split(r"(?m)^\[", files.read_or_empty(path))[0].split()  # extras and markers come in sections
-    literal = setup_keyword(setup_script(tree), "install_requires")
-    for given in (project_table(tree).get("dependencies"), literal):
-        listed += map(str, given if isinstance(given, (list, tuple)) else ())
-    return list(dict.fromkeys(listed))
+    """The runtime dependencies and those of the extras, from the surest place that has any. Nothing is run."""
+    from importlib.metadata import Distribution
+
+    listed: list[object] = [project_table(tree).get("dependencies")]
+    for folder in (*sorted(tree.glob("*.egg-info")), *sorted(tree.glob("src/*.egg-info")), tree):
+        with suppress(OSError, ValueError, TypeError):
+            listed.append(Distribution.at(folder).requires if (folder / "PKG-INFO").is_file() else None)
+    listed.append(setup_keyword(setup_script(tree), "install_requires"))
+    return next((list(map(str, each)) for each in listed if each and isinstance(each, (list, tuple))), [])
 
 
 def stated_version(tree: Path) -> str:

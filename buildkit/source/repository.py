@@ -54,6 +54,14 @@ class Project:
             frozenset(map(canonicalize_name, imported)),
         )
 
+    @property
+    def needs_torch_to_build(self) -> bool:
+        """Whether pip's isolated build of it would fail for want of torch, or would fetch another."""
+        script = project.setup_script(self.folder)
+        asked = map(name_in, project.read_backend(self.folder).requires)
+        is_imported = "torch" in self.imports or "cpp_extension" in script
+        return is_imported or "torch" in asked or project.cmake_links_torch(self.folder)
+
     def with_packages(self) -> "Project":
         """With its packages, and what those import as soon as they are loaded."""
         folders = [path.parent for each in ("", "src/") for path in self.folder.glob(f"{each}*/__init__.py")]

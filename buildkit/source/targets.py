@@ -37,6 +37,11 @@ class Target:
         return found[1] if (found := re.fullmatch(r"===?([^,*]+?)([+.]torch\d.*)?", self.versions)) else None
 
     @property
+    def is_range(self) -> bool:
+        """Whether it allows several versions, of which the resolver chooses."""
+        return bool(self.versions and not self.release)
+
+    @property
     def path(self) -> Path | None:
         """Where it is on this machine, if it is a path or a file: URL."""
         if self.place.startswith("file:"):

@@ -1,22 +1,27 @@
 """The distributions installed in the target, read from disk without importing them."""
 
 import ast
+import json
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from email.message import Message
 from email.parser import HeaderParser
+from functools import cached_property
 from importlib.metadata import Distribution
 from pathlib import Path
+from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from buildkit.base import files
 from buildkit.model.facts import CudaWheel, Python
+from buildkit.model.stored.receipt import RECEIPT, RECEIPT_NAME
 
+FOLLOW_TORCH = ("torchvision", "torchaudio", "torchtext")  # each release is for one release of torch
 _INFO = re.compile(r"(?P<name>[^-]+)(?:-(?P<version>[^-]+))?.*\.(?:dist-info|egg-info|egg)|(?P<link>.+)\.egg-link")
 
 
@@ -32,6 +37,36 @@ class Package:
     def metadata(self) -> Message:
         names = ("METADATA", "PKG-INFO", "EGG-INFO/PKG-INFO", "")
         return HeaderParser().parsestr(next(filter(None, (files.read_or_empty(self.info / n) for n in names)), ""))
+
+    @cached_property
+    def requires(self) -> list[str]:
+        """Its requirements, with those of its extras. An old pin that its install has set aside does not count."""
+        with suppress(OSError, ValueError, TypeError):  # its metadata is damaged
+            lines = Distribution.at(self.info).requires or []
+            if not self.set_aside:
+                return lines
+            parts = (str(Requirement(line)).partition(";") for line in lines)
+            return [self.set_aside.get(wanted, wanted) + mark + marker for wanted, mark, marker in parts]
+        return []
+
+    @cached_property
+    def set_aside(self) -> dict[str, str]:
+        """Each old pin that buildkit set aside to install it, and the requirement in its place."""
+        receipt = RECEIPT.read_or_none(self.info / RECEIPT_NAME)
+        return receipt.set_aside if receipt else {}
+
+    @property
+    def direct_url(self) -> dict[str, Any]:
+        """Its direct_url.json. It is empty where there is none, or a damaged one."""
+        with suppress(ValueError, TypeError):
+            document = dict(json.loads(files.read_or_empty(self.info / "direct_url.json")))
+            return document if isinstance(document.get("url"), str) else {}
+        return {}
+
+    @property
+    def file_hash(self) -> str | None:
+        """The SHA-256 of the file that it was installed from, if that was given by its address."""
+        return str((self.direct_url.get("archive_info") or {}).get("hashes", {}).get("sha256", "")) or None
 
     def paths(self, mention: tuple[str, ...] = ("",)) -> list[Path]:
         """Its files and folders, by whichever list its installer left. `mention` narrows a long list quickly."""
@@ -97,26 +132,16 @@ def packages_in(folder: Path) -> list[Package]:
     return [Package(canonicalize_name(m["name"] or m["link"]), m["version"] or "0", path) for path, m in matches]
 
 
-def requirements(metadata: Message, python: Python) -> list[Requirement]:
-    """A package's requirements that apply to this Python with no extras."""
-    return applicable(metadata.get_all("Requires-Dist") or [], python)
-
-
-def with_extras(metadata: Message, extras: Iterable[str], python: Python) -> list[Requirement]:
+def with_extras(name: str, lines: list[str], extras: Iterable[str], python: Python) -> list[Requirement]:
     """A package's requirements with some extras, and with those of its own that they name in turn."""
-    found, wanted, name = {}, ["", *extras], canonicalize_name(metadata.get("Name", ""))
+    found, wanted = {}, ["", *extras]
     for extra in wanted:
-        for each in applicable(metadata.get_all("Requires-Dist") or [], python, extra):
-            if canonicalize_name(each.name) == name:
+        for each in applicable(lines, python, extra):
+            if name_in(each.name) == name:
                 wanted += sorted(each.extras.difference(wanted))
             else:
                 found[str(each)] = each
     return list(found.values())
-
-
-def without(lines: Iterable[str], names: Collection[str]) -> tuple[str, ...]:
-    """The requirements that are not for one of these projects."""
-    return tuple(line for line in lines if name_in(line) not in names)
 
 
 def applicable(lines: list[str], python: Python, extra: str = "") -> list[Requirement]:
@@ -146,38 +171,53 @@ def satisfies(packages: dict[str, Package], requirement: Requirement) -> bool:
 
 
 def held_by_torch(present: dict[str, Package], python: Python) -> set[str]:
-    """The packages that are never changed: torch, and those that it pins."""
-    own = requirements(present["torch"].metadata, python) if "torch" in present else []
-    return {"torch", *(name_in(each.name) for each in own if "==" in str(each.specifier) and satisfies(present, each))}
+    """The packages that are never changed: torch, those that it pins, and what those pin in turn."""
+    held = [Requirement("torch")] if "torch" in present else []
+    for each in held:
+        name = name_in(each.name)
+        own = with_extras(name, present[name].requires, each.extras, python)
+        held += [pin for pin in own if "==" in str(pin.specifier) and satisfies(present, pin) and pin not in held]
+    return {name_in(each.name) for each in held}
 
 
-def unmet(wanted: Iterable[Requirement], python: Python) -> list[Requirement]:
-    """The requirements that the target does not meet: of these, and of what the installed ones require in turn."""
-    present, waiting, seen, found = installed(python), list(wanted), set(), []
+def closure(
+    wanted: Iterable[Requirement], present: dict[str, Package], python: Python, *, deep: bool = True
+) -> tuple[dict[str, Package], list[Requirement]]:
+    """The packages that meet these requirements and their own in turn, and the requirements that are not met.
+
+    torch and what it pins count as met in any version.
+    """
+    waiting, seen, have, unmet = list(wanted), set(), {}, []
     for each in waiting:
         name = name_in(each.name)
         if not satisfies(present, each):
-            found.append(each)
+            unmet.append(each)
         elif name != "torch" and (name, *sorted(each.extras)) not in seen:
             seen.add((name, *sorted(each.extras)))
-            waiting += with_extras(present[name].metadata, each.extras, python)
-    held = held_by_torch(present, python) if found else ()
-    return [each for each in found if name_in(each.name) not in held]
+            have[name] = present[name]
+            waiting += with_extras(name, present[name].requires, each.extras, python) if deep else []
+    held = held_by_torch(present, python) if unmet else ()
+    return have, [each for each in unmet if name_in(each.name) not in held]
 
 
-def pins_on(
-    names: Collection[str], owners: Iterable[Package], present: dict[str, Package], python: Python
+def unmet(package: Package, extras: Iterable[str], python: Python, more: Iterable[str] = ()) -> list[Requirement]:
+    """What an installed package requires, with `more`, and the target does not meet."""
+    wanted = with_extras(package.name, [*package.requires, *more], extras, python)
+    return closure(wanted, installed(python), python)[1]
+
+
+def broken_pins(
+    coming: dict[str, str], present: dict[str, Package], python: Python
 ) -> list[tuple[Package, Requirement]]:
-    """The limits that these owners set on the versions of the named packages, and that hold today."""
-    found = []
-    for owner in owners:
-        lines: list[str] = []
-        with suppress(OSError, ValueError, TypeError):  # its metadata is damaged
-            lines = Distribution.at(owner.info).requires or []
-        for requirement in applicable([line for line in lines if name_in(line) in names], python):
-            if requirement.specifier and satisfies(present, requirement):
-                found.append((owner, requirement))
-    return found
+    """The requirements of installed packages that hold today, and would not with the versions that are coming."""
+    moving = {name: version for name, version in coming.items() if name in present}
+    owners = [each for name, each in present.items() if moving and name not in coming]
+    return [
+        (owner, pin)
+        for owner in owners
+        for pin in applicable([line for line in owner.requires if name_in(line) in moving], python)
+        if satisfies(present, pin) and not pin.specifier.contains(moving[name_in(pin.name)], prereleases=True)
+    ]
 
 
 def name_in(requirement: str) -> str:

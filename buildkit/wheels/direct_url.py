@@ -2,12 +2,9 @@
 
 import json
 import re
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
-from buildkit.base import files
 from buildkit.base.secrets import mask, without_login
 from buildkit.model.record import Record
 from buildkit.model.source import Kind, Origin, is_url
@@ -21,8 +18,11 @@ def describe(record: Record) -> str | None:
     """The file for a build. A release from the package index has none, as its name and version say it all."""
     taken = record.prebuilt
     origin = Origin(Kind.ARCHIVE, taken.url, sha256=taken.sha256) if taken else record.source
-    if not origin or origin.kind is Kind.SDIST:
-        return None
+    return of_origin(origin) if origin and origin.kind is not Kind.SDIST else None
+
+
+def of_origin(origin: Origin) -> str:
+    """The file for what is installed from a repository, an archive, a wheel or a folder."""
     document: dict[str, object] = {"url": _url(origin.location)}
     if origin.kind is Kind.GIT:
         asked = {"requested_revision": origin.ref} if origin.ref else {}
@@ -41,23 +41,15 @@ def _url(location: str) -> str:
     return mask(url if url.startswith("ssh://") else without_login(url))
 
 
-def read(package: Package) -> dict[str, Any]:
-    """An installed package's file. It is empty where there is none, or a damaged one."""
-    with suppress(ValueError, TypeError):
-        document = dict(json.loads(files.read_or_empty(package.info / NAME)))
-        return document if isinstance(document.get("url"), str) else {}
-    return {}
-
-
 def checkout_of(package: Package) -> str | None:
     """The URL of the folder that an installed package is an editable install of."""
-    found = read(package)
+    found = package.direct_url
     return str(found["url"]) if (found.get("dir_info") or {}).get("editable") else None
 
 
 def target_of(package: Package) -> str | None:
     """Its source as pip would spell it, with the one project that it is of."""
-    if not (found := read(package)):
+    if not (found := package.direct_url):
         return None
     url, place = found["url"], found.get("subdirectory") or "."
     if vcs := found.get("vcs_info"):

@@ -79,8 +79,7 @@ def is_whole(package: Package, spec: BuildSpec) -> bool:
     rows = packages.record_rows(files.read_or_empty(package.info / "RECORD").splitlines())
     if not all(_is_unchanged(package.info.parent, row) for row in rows):
         return False
-    wanted = packages.with_extras(package.metadata, options.extras, python)
-    return not options.deps or not packages.unmet([*wanted, *packages.applicable(list(plan.requires), python)], python)
+    return not options.deps or not packages.unmet(package, options.extras, python, plan.requires)
 
 
 def _is_unchanged(site: Path, row: tuple[str, str, str]) -> bool:

@@ -59,20 +59,14 @@ def replacements(staged: StagedWheels, python: Python, journal: Journal, *, forc
     return sorted([*_path_lists(replaced, staged), *found], key=order)
 
 
-def refuse_breaking_pins(staged: StagedWheels, python: Python, journal: Journal, *, force: bool) -> None:
-    """Refuse to move a dependency past another package's pin. The project itself is what the user asked for."""
+def warn_of_broken_pins(staged: StagedWheels, python: Python, journal: Journal) -> None:
+    """The resolver keeps the pins of other packages, so one breaks only at the user's word."""
     present = packages.installed(python)
-    staying = [each for name, each in present.items() if name not in staged.versions]
-    coming = {name: Package(name, version, Path()) for name, version in staged.versions.items() if name in present}
-    for owner, pin in packages.pins_on(coming, staying, present, python) if coming else ():
-        if not packages.satisfies(coming, pin):
-            name = canonicalize_name(pin.name)
-            change = f"{name} from {present[name].version} to {coming[name].version}"
-            message = f"This install changes {change}, but {owner.name} {owner.version} requires {pin}."
-            if not force and not (staged.is_asked_for and name == staged.projects[0]):
-                fix = f"Nothing was changed. Upgrade or uninstall {owner.name}, or add --force to break its pin."
-                raise InstallError("dependency-conflict", message, fix)
-            journal.warn(Notice("dependency-conflict", message, f"{owner.name} may not work now."))
+    for owner, pin in packages.broken_pins(staged.versions, present, python):
+        name = canonicalize_name(pin.name)
+        change = f"{name} from {present[name].version} to {staged.versions[name]}"
+        message = f"This install changes {change}, but {owner.name} {owner.version} requires {pin}."
+        journal.warn(Notice("dependency-conflict", message, f"{owner.name} may not work now."))
 
 
 def is_metadata(path: Path) -> bool:

@@ -3,7 +3,7 @@
 import filecmp
 import warnings
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +24,6 @@ class StagedWheels:
     sites: tuple[Path, ...]
     owners: dict[Path, str]  # each staged file's project
     versions: dict[str, str]  # of each project, the built one first
-    is_asked_for: bool = True  # whether the first is, as opposed to a dependency like the others
 
     @property
     def projects(self) -> tuple[str, ...]:
@@ -46,9 +45,9 @@ def stage(
     root: Path,
     *,
     force: bool = False,
-    notes: dict[str, bytes] | None = None,
+    notes: Mapping[Path, dict[str, bytes]] | None = None,
 ) -> StagedWheels:
-    """Unpack a wheel, with `notes` for its dist-info, and its dependencies under `root`.
+    """Unpack a wheel and its dependencies under `root`. `notes` are files to add to each one's dist-info.
 
     Only with `force` may one overwrite a file of another's.
     """
@@ -56,7 +55,7 @@ def stage(
     owners: dict[Path, str] = {}
     for each in (*dependencies, wheel):
         apart = root.with_name("unpacked")
-        _unpack(each, python, apart, notes if notes and each == wheel else {})
+        _unpack(each, python, apart, (notes or {}).get(each, {}))
         for source in _files_in(apart):
             path = root / source.relative_to(apart)
             if each == wheel and path in owners and not force and not filecmp.cmp(source, path, shallow=False):

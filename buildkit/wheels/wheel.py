@@ -8,7 +8,7 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import replace
 from email.message import Message
 from email.parser import BytesHeaderParser
@@ -59,15 +59,13 @@ def finish(
     folder: Path,
     plan: Plan,
     provenance: Provenance,
-    relaxed: Callable[[str], str] = str,
     *,
     without: Collection[str] = (),
     quickly: bool = False,
 ) -> tuple[Path, Provenance]:
     """Rewrite a wheel into `folder` with its stack's label, its provenance, and a fixed order and date.
 
-    `relaxed` gives each of its requirements as it is to stand. `without` names files to leave out, and `quickly`
-    compresses less.
+    `without` names files to leave out, and `quickly` compresses less.
     """
     name, version, *tags = raw.name.split("-")
     try:
@@ -106,9 +104,6 @@ def finish(
                 add(member, old.open(given), given.file_size, bool(given.external_attr >> 16 & 0o100))
                 continue
             data = re.sub(rb"(?m)^Version: [^\r\n]*", f"Version: {local}".encode(), old.read(given), count=1)
-            for line in requires(raw):
-                pattern = rb"(?m)^(Requires-Dist: )%s(?=\r?$)" % re.escape(line.encode())
-                data = re.sub(pattern, rb"\g<1>" + relaxed(line).encode().replace(b"\\", rb"\\"), data)
             add_text(member, data)
         provenance = replace(provenance, contents=files.digest(listing.getvalue()))
         add_text(f"{info}/{PROVENANCE_NAME}", schema.to_json(schema.plain(provenance, sparse=True)).encode())

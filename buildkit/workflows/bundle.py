@@ -19,15 +19,17 @@ from buildkit.model.options import flag_words
 from buildkit.model.plan import Provision
 from buildkit.model.recipe import Location, Mismatch, Recipe
 from buildkit.model.record import Record
+from buildkit.model.requirements import Request
 from buildkit.model.source import Kind, Origin, is_url
 from buildkit.model.spec import BuildSpec
 from buildkit.model.stored.bundle import BUNDLE, BundledBuild, BundleFile
 from buildkit.model.stored.cache_entry import CACHE_ENTRY, Evidence
 from buildkit.plan import rules
-from buildkit.provide import build_tools, dependencies
-from buildkit.provide.old_pins import OldPins
-from buildkit.provide.pip import Pip
+from buildkit.provide import build_tools
+from buildkit.provide.dependencies.resolver import resolve
+from buildkit.provide.dependencies.wheel_store import WheelStore
 from buildkit.provide.toolkits.provision import provision
+from buildkit.provide.uv import Uv
 from buildkit.source import archive, project
 from buildkit.source.checkout import asks_git
 from buildkit.source.ignored import likely_needed
@@ -35,8 +37,9 @@ from buildkit.source.recipes import catalogue
 from buildkit.source.snapshot import Source
 from buildkit.target import packages
 from buildkit.wheels import wheel
-from buildkit.workflows.build import checks
+from buildkit.workflows.build import checks, dependencies
 from buildkit.workflows.build import path as building
+from buildkit.workflows.build.planned import PlannedBuild
 from buildkit.workflows.build.request import BuildRequest
 from buildkit.workflows.build.resolve import planned_compile
 
@@ -69,19 +72,15 @@ def create(requests: Sequence[BuildRequest], path: Path, context: Context, *, bu
 def _gather(request: BuildRequest, context: Context, records: list[Record], *, build: bool) -> BundledBuild:
     """Fetch what the other machine will need, which has this torch and perhaps no more. A build adds to `records`."""
     options = replace(request.options, install=False, out=None, provision=True, from_source=True)
-    request = replace(request, options=options, needs_toolchain=True)
+    shared = Request(built=dict.fromkeys(request.after, ""))
+    request = replace(request, options=options, needs_toolchain=True, shared=shared)
     context = replace(context, offline=options.offline)
     home, journal = context.home, context.journal
     for _ in range(2):  # which features can be built shows only when the toolkit is there
         planned = planned_compile(request, context)
-        spec, source, plan, pip = (
-            planned.spec,
-            planned.source,
-            planned.spec.plan,
-            Pip(planned.spec.facts.python, context),
-        )
+        spec, source, plan = planned.spec, planned.source, planned.spec.plan
         with journal.stage("provision"):
-            _gather_toolchain(spec, pip)
+            _gather_toolchain(spec, Uv(spec.facts.python, context))
         if not plan.provision:
             break
     request = replace(request, options=replace(options, force=True))
@@ -96,7 +95,7 @@ def _gather(request: BuildRequest, context: Context, records: list[Record], *, b
         folder = source.project_in(scratch / "src")
         backend, requires = project.read_backend(folder), project.stated_requirements(folder)
         build_requires = (*backend.requires, *spec.recipe.build_requires)
-        build_tools.provide(folder, build_requires, (), plan, pip)
+        build_tools.provide(folder, build_requires, spec, context)
     if build:
         options = replace(request.options, source=None, ref=None, mode=plan.mode, arch=";".join(plan.archs) or None)
         options = replace(options, features=plan.features, setup_flags=setup_flags)
@@ -109,27 +108,35 @@ def _gather(request: BuildRequest, context: Context, records: list[Record], *, b
             fix = "It may need a file that git ignores, or a repository around its folder. The bundle has neither."
             journal.warn(Notice("bundle-differs", message, fix))
         requires = wheel.requires(built.record.wheel.path)
-    with home.scratch() as scratch:
-        requires = list(map(OldPins(pip).relaxed, packages.without(requires, request.after)))
-        dependencies.missing_wheels(plan.name, (*requires, *plan.requires), pip, scratch)
-        for_building = [each for each in build_requires if not build_tools.is_supplied(each)]
-        dependencies.present_wheels((*requires, *plan.requires, *for_building), pip, scratch)
+    _gather_dependencies(planned, requires, [each for each in build_requires if not build_tools.is_supplied(each)])
     return BundledBuild(
         plan.name, f"data/bundled/{recipe_file.parent.name}/{recipe_file.name}", _flags(spec, setup_flags)
     )
 
 
-def _gather_toolchain(spec: BuildSpec, pip: Pip) -> None:
+def _gather_dependencies(build: PlannedBuild, requires: list[str], for_building: list[str]) -> None:
+    """Fetch the wheels that a target with nothing but this torch needs, in the versions that this one has."""
+    uv, request = Uv(build.spec.facts.python, build.context), dependencies.request_of(build, [*requires, *for_building])
+    present = packages.installed(uv.python)
+    own = packages.applicable(present["torch"].requires, uv.python)
+    with_torch = dict.fromkeys(packages.closure(own, present, uv.python)[0], "")
+    versions = {name: each.version for name, each in present.items()}
+    request = replace(request, built=with_torch | request.built, preferred=versions)
+    solution = resolve(request, uv, replace(build.spec.options, deps=True), may_build=True, apart=True)
+    WheelStore(uv.context).fetch(solution.fetched, (), uv.settings.access)
+
+
+def _gather_toolchain(spec: BuildSpec, uv: Uv) -> None:
     """The plan's toolkit, or the nearest that the build accepts, and its compiler where that is a fetched one."""
-    plan, journal = spec.plan, pip.context.journal
-    journal.use(*provision(plan.provision or Provision(), spec.facts, pip))
+    plan, journal = spec.plan, uv.context.journal
+    journal.use(*provision(plan.provision or Provision(), spec.facts, uv))
     if plan.toolkit and plan.toolkit.origin == "provisioned":
         journal.use(plan.toolkit.home)
     elif plan.toolkit and not (plan.provision and plan.provision.cuda):
         cuda = dotted(plan.toolkit.version)
         nearest = rules.fetchable_toolkit(cuda, spec.facts.python) if spec.recipe.mismatch is Mismatch.MAJOR else None
         try:
-            journal.use(*provision(Provision(cuda=nearest or cuda), spec.facts, pip))
+            journal.use(*provision(Provision(cuda=nearest or cuda), spec.facts, uv))
         except Refusal as error:
             journal.warn(Notice("toolkit-unavailable", f"{error.message} The other machine needs its own CUDA {cuda}."))
     if plan.compiler:

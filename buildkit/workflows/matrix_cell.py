@@ -14,10 +14,10 @@ from buildkit.model.options import Options
 from buildkit.model.recipe import Recipe
 from buildkit.model.record import Record, blank
 from buildkit.model.stored.record import record_text
-from buildkit.provide.pip import Pip
+from buildkit.model.torch_table import wheel_index
 from buildkit.provide.toolkits import conda
 from buildkit.provide.toolkits.provision import fetch_once
-from buildkit.report.advise.torch_table import wheel_index
+from buildkit.provide.uv import Uv
 from buildkit.source import archive
 from buildkit.source.targets import Target
 from buildkit.target.interpreter import probe_python
@@ -117,10 +117,9 @@ def environment(version: str, torch: str, context: Context) -> Path:
                 raise Refusal("python-not-found", message, "See the log.")
             release, _, variant = torch.partition("+")
             wanted = f"torch=={torch}" if len(numbers(release)) == 3 else f"torch=={release}.*"
-            index = ["--extra-index-url", wheel_index(variant, env.get("BUILDKIT_TORCH_MIRROR"))] if variant else []
-            pip = Pip(probe_python(python, env), context)
-            doing = f"install torch {torch} for Python {version}"
-            pip.run("install", "--no-compile", "--only-binary=torch", *index, wanted, doing=doing)
+            index = [("extra-index-url", wheel_index(variant, env.get("BUILDKIT_TORCH_MIRROR")))] if variant else []
+            uv = Uv(probe_python(python, env), replace(context, index_options=tuple(index)))
+            uv.install([wanted], doing=f"install torch {torch} for Python {version}")
             (folder / "complete").touch()
     return python
 

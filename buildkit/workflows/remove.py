@@ -62,6 +62,6 @@ def _warn_of_dependents(removed: list[Package], python: Python, context: Context
     gone = {each.name for each in removed}
     for owner in packages.installed(python).values():
         for name in sorted(
-            gone & {packages.name_in(each.name) for each in packages.requirements(owner.metadata, python)}
+            gone & {packages.name_in(each.name) for each in packages.applicable(owner.requires, python)}
         ):
             context.journal.warn(Notice("dependency-conflict", f"{owner.name} requires {name}, and may not work now."))

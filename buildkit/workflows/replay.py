@@ -11,6 +11,7 @@ from buildkit.base.secrets import MASK, without_login
 from buildkit.model.options import Options
 from buildkit.model.recipe import Location, Recipe
 from buildkit.model.record import PREBUILT_SHA256, Record
+from buildkit.model.requirements import Need, Request
 from buildkit.model.source import Kind, Origin, is_url
 from buildkit.model.variables import is_public
 from buildkit.report.records.compare import Difference, between
@@ -64,6 +65,7 @@ def replay(old: Record, here: Options, context: Context) -> ReplayResult:
         debug_info=old.options.debug_info,
         deps=old.options.deps,
         extras=old.options.extras,
+        as_of=old.options.as_of,
         cache=False,  # a cached wheel would prove nothing
         from_source=not old.prebuilt,
     )
@@ -74,6 +76,8 @@ def replay(old: Record, here: Options, context: Context) -> ReplayResult:
     else:
         options = replace(options, ref=old.options.ref, port=True)
         request = BuildRequest(old.name, options, old.recipe, prebuilt=old.prebuilt)
+    pins = tuple(Need(line, f"the record {old.id}", is_constraint=True) for line in old.pins if not here.force)
+    request = replace(request, shared=Request(pins, preferred=dict(line.split("==") for line in old.pins)))
     drift = _drift(old, request, context)
     if drift and not here.force:
         rows = "\n".join(f"{each.name}: {each.a or '(none)'} then, {each.b or '(none)'} here" for each in drift)

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from buildkit.base.errors import Refusal
-from buildkit.provide.pip import Pip
 from buildkit.provide.toolkits.provision import install_toolkit
+from buildkit.provide.uv import Uv
 from tests.support import mirrors
 from tests.support.kit import buildkit, context
 from tests.support.mirrors import LINUX, WINDOWS
@@ -25,7 +25,7 @@ def mirror(server, tmp_path, monkeypatch):
 def install(request, own_python):
     system, machine = ("win32", "AMD64") if request.param == WINDOWS else ("linux", "x86_64")
     python = replace(own_python, system=system, machine=machine)
-    return lambda version="11.8", **options: install_toolkit(version, Pip(python, context()), **options)
+    return lambda version="11.8", **options: install_toolkit(version, Uv(python, context()), **options)
 
 
 def components(server):

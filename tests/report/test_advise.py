@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.utils import parse_wheel_filename
 
+from buildkit.model import torch_table
 from buildkit.model.facts import Gpu
-from buildkit.report.advise import torch_table
 from buildkit.report.advise.choose_torch import ThisMachine, TorchRequest, advise, read_request
 from buildkit.report.advise.wheel_fit import misfits
 from tests.support.kit import buildkit

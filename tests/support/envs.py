@@ -12,7 +12,7 @@ from pathlib import Path
 import filelock
 import platformdirs
 
-from buildkit.report.advise.torch_table import wheel_index
+from buildkit.model.torch_table import wheel_index
 
 KEPT = Path(os.environ.get("BUILDKIT_DEV_CACHE") or platformdirs.user_cache_path("buildkit-dev"))
 STACKS = {

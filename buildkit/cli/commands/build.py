@@ -37,13 +37,13 @@ _CANDIDATES = {
 }
 
 
-def _batch(arguments: argparse.Namespace, context: Context) -> Batch:
-    return choose(arguments.targets or (), arguments.requirement, options_from(arguments), context)
+def _batch(arguments: argparse.Namespace, context: Context, *, may_build: bool) -> Batch:
+    return choose(arguments.targets or (), arguments.requirement, options_from(arguments), context, may_build=may_build)
 
 
 def build(arguments: argparse.Namespace, context: Context, out: Output) -> int:
     """Build, verify and install each target."""
-    batch = _batch(arguments, context)
+    batch = _batch(arguments, context, may_build=True)
     installed = batch.install_dependencies()
     if installed or not batch.requests:
         out.verdict("ok", f"Installed: {', '.join(installed)}" if installed else "There is nothing to do.")
@@ -53,14 +53,18 @@ def build(arguments: argparse.Namespace, context: Context, out: Output) -> int:
 
 def plan(arguments: argparse.Namespace, context: Context, out: Output) -> int:
     """Show what `build` would do for each target."""
-    batch = _batch(arguments, _hearing_notices(context, out))
-    if rest := list(map(str, batch.dependencies)):
-        out.verdict("ok", f"As dependencies, where the target lacks them: {', '.join(rest)}")
-    quiet, listing = (
-        replace(batch.context, journal=Journal()),
-        {"dependencies": rest} if arguments.requirement else None,
-    )
-    return _run_each(batch.requests, lambda each: building.plan(each, quiet), out, listing)
+    batch = _batch(arguments, _hearing_notices(context, out), may_build=False)
+    coming = tuple(map(str, batch.solution.fetched))
+    if arguments.requirement:
+        out.verdict("ok", f"To be installed first: {', '.join(coming)}" if coming else "No dependency is lacking.")
+    listing = {"dependencies": batch.listed, "to_install": coming} if arguments.requirement else None
+    quiet = replace(batch.context, journal=Journal())
+
+    def planned(request: BuildRequest) -> Record:
+        record = building.plan(request, quiet)
+        return replace(record, dependencies=tuple(each for each in record.dependencies if each not in coming))
+
+    return _run_each(batch.requests, planned, out, listing)
 
 
 def _hearing_notices(context: Context, out: Output) -> Context:
@@ -170,6 +174,8 @@ def _show_plan(record: Record, out: Output) -> None:
         ("" if at else "ports", line) for at, line in enumerate(ports) if record.options.port and not record.prebuilt
     ]
     rows.append(("wheel", _CANDIDATES[record.candidate or "compile"]))
+    if record.dependencies:
+        rows.append(("dependencies", ", ".join(record.dependencies)))
     out.table([("", *row) for row in (*describe_plan(record), *rows)])
     for notice in (*record.repairs, *record.warnings):
         out.notice(notice)

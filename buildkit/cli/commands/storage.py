@@ -9,8 +9,8 @@ from buildkit.base import files
 from buildkit.base.context import Context
 from buildkit.base.text import size
 from buildkit.cli.output import Output
-from buildkit.provide.pip import Pip
 from buildkit.provide.toolkits import provision
+from buildkit.provide.uv import Uv
 from buildkit.target.compilers import find_compilers
 from buildkit.target.interpreter import find_interpreter, probe_python
 from buildkit.target.packages import cuda_wheels, installed
@@ -34,12 +34,12 @@ def toolkits(arguments: argparse.Namespace, context: Context, out: Output) -> No
 
 def install(arguments: argparse.Namespace, context: Context, out: Output) -> None:
     """Fetch a CUDA toolkit or a host compiler into the home."""
-    pip = Pip(probe_python(Path(sys.executable), context.env), context)
+    uv = Uv(probe_python(Path(sys.executable), context.env), context)
     with context.journal.stage("provision"):
         if gcc := re.fullmatch(r"g(?:cc|\+\+)-?([0-9]{1,2})", arguments.version.lower()):
-            path = provision.install_compiler(int(gcc[1]), int(gcc[1]), pip=pip)
+            path = provision.install_compiler(int(gcc[1]), int(gcc[1]), uv=uv)
         else:
-            path = provision.install_toolkit(arguments.version, pip, libraries=arguments.libraries)
+            path = provision.install_toolkit(arguments.version, uv, libraries=arguments.libraries)
     out.verdict("ok", f"{path.name} is in {path} ({size(files.disk_usage(path))}). Builds find it by themselves.")
     out.document({"name": path.name, "home": path})
 

@@ -32,7 +32,6 @@ from buildkit.model.stored.cache_entry import OutsideInputs
 from buildkit.model.variables import WHOLE_ENVIRONMENT
 from buildkit.port.store import apply_patches, apply_ports
 from buildkit.provide import build_tools
-from buildkit.provide.pip import Pip
 from buildkit.source import project
 from buildkit.source.checkout import add_git
 from buildkit.source.ignored import offer
@@ -80,7 +79,7 @@ def prepare(
     spec: BuildSpec, source: Source, scratch: Path, context: Context, asked: tuple[str, ...] | None = None
 ) -> PreparedBuild:
     """Copy and patch the source, and get the tools that it and its backend ask for. `asked` is its earlier answer."""
-    tree, pip = scratch / "src", Pip(spec.facts.python, context)
+    tree = scratch / "src"
     source.copy_to(tree)
     offered = offer(source.ignored, tree) if source.ignored else ()
     toolchain = assemble(spec.plan, spec.facts, scratch, context)
@@ -101,7 +100,7 @@ def prepare(
 
     def with_tools(dynamic: tuple[str, ...], dependencies: tuple[str, ...] = ()) -> PreparedBuild:
         requires = (*backend.requires, *dynamic, *spec.recipe.build_requires)
-        folder = build_tools.provide(home, requires, spec.pins, spec.plan, pip)
+        folder = build_tools.provide(home, requires, spec, context)
         variables = environment.chosen(spec, toolchain, folder, scratch, context.env) | for_cmake
         hooks = HookCaller(spec, backend, environment.inherited(spec.recipe, context.env) | variables, settings)
         tools = build_tools.versions_in(folder)

@@ -26,6 +26,7 @@ class Receipt:
     arch_was_implied: bool = False  # by TORCH_CUDA_ARCH_LIST or the GPUs, so another stack may leave some out
     private_digests: dict[str, str] = field(default_factory=dict)  # of those values, salted by the home
     synced: bool = False  # whether a buildkit.toml asked for it
+    set_aside: dict[str, str] = field(default_factory=dict)  # each old pin, and the requirement in its place
 
 
 RECEIPT = FileFormat("receipt", Receipt)

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from buildkit.base import downloads, files, process
+from buildkit.base import downloads, process
 from buildkit.base.context import Context
 from buildkit.base.errors import Refusal, SourceError
 from buildkit.base.events import Progress
-from buildkit.base.home import MADE_BY_US
 from buildkit.base.secrets import mask
 from buildkit.provide.toolkits.condarc import CondaSettings, read_settings
 
@@ -51,10 +50,7 @@ def _solve(specs: Sequence[str], settings: CondaSettings, scratch: Path, context
         env["SSL_CERT_DIR" if os.path.isdir(access.certificates) else "SSL_CERT_FILE"] = access.certificates
     if access.proxy:
         env |= dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), access.proxy)
-    cache, verifies = context.home.cache / "repodata" / "conda", "" if access.trusted_hosts else "yes"
-    if not cache.exists():
-        files.write(cache / MADE_BY_US, "")
-    files.touch(cache)
+    cache, verifies = context.home.tool_cache("conda"), "" if access.trusted_hosts else "yes"
     argv: process.Argv = [sys.executable, _SOLVER, scratch, cache, verifies, settings.channel, *specs]
     if not (result := process.run(argv, env=env, timeout=10 * context.stall_seconds)).ok:
         why = " ".join(result.output.split())[:400] or "the channel did not answer"

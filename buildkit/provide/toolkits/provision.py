@@ -13,8 +13,8 @@ from buildkit.base.text import dotted, numbers
 from buildkit.model.facts import Facts
 from buildkit.model.plan import Provision
 from buildkit.plan import rules
-from buildkit.provide.pip import Pip
 from buildkit.provide.toolkits import conda, redistributable
+from buildkit.provide.uv import Uv
 from buildkit.target.toolkits import nvcc_version
 
 # From CUDA 13 on nvcc is on the Python package index. The extras of this one package keep a release together.
@@ -24,21 +24,21 @@ _CONDA_PARTS = ("cuda-nvcc-impl", "cuda-nvcc-tools", "cuda-cudart-dev", "cuda-cc
 _CONDA_LIBRARIES = ("libcublas-dev", "libcusparse-dev", "libcusolver-dev", "libcurand-dev")
 
 
-def provision(wanted: Provision, facts: Facts, pip: Pip) -> list[Path]:
+def provision(wanted: Provision, facts: Facts, uv: Uv) -> list[Path]:
     """Fetch the toolkit and the compiler that a plan lacks. Returns their folders."""
     fetched = []
     if wanted.cuda:
         lent = any(wheel.major == numbers(wanted.cuda)[0] and "cusparse" in wheel.name for wheel in facts.cuda_wheels)
-        fetched.append(install_toolkit(wanted.cuda, pip, libraries=not lent))
+        fetched.append(install_toolkit(wanted.cuda, uv, libraries=not lent))
     if wanted.gcc:
-        fetched.append(install_compiler(wanted.gcc[0], wanted.gcc[1], pip=pip))
+        fetched.append(install_compiler(wanted.gcc[0], wanted.gcc[1], uv=uv))
     return fetched
 
 
-def install_toolkit(version: str, pip: Pip, *, libraries: bool = False) -> Path:
+def install_toolkit(version: str, uv: Uv, *, libraries: bool = False) -> Path:
     """Fetch a CUDA toolkit. `libraries` adds cuBLAS and the rest, for a torch that does not bring their headers."""
     version = _cuda_version(version)
-    python, context = pip.python, pip.context
+    python, context = uv.python, uv.context
     nearest, platform = rules.fetchable_toolkit(version, python), rules.archive_platform(python)
     if nearest != version or not platform:
         limit = f"CUDA {rules.OLDEST_FETCHABLE_CUDA} and later, on Linux and Windows"
@@ -62,7 +62,7 @@ def install_toolkit(version: str, pip: Pip, *, libraries: bool = False) -> Path:
                     f"cuda-toolkit[{','.join(_PIP_PARTS + (_PIP_LIBRARIES if libraries else ()))}]=={version}.*"
                 )
                 doing = f"fetch CUDA {version}"
-                pip.run("install", "--only-binary=:all:", "--target", wheels, requirement, doing=doing)
+                uv.install([requirement], "--target", wheels, doing=doing)
                 (wheels / "nvidia" / f"cu{dotted(version, 1)}").rename(partial)
             files.remove(partial.with_name(partial.name + "-wheels"))
         nvcc = partial / "bin" / ("nvcc.exe" if python.system == "win32" else "nvcc")
@@ -75,15 +75,15 @@ def install_toolkit(version: str, pip: Pip, *, libraries: bool = False) -> Path:
     return fetch_once(final, fill, context)
 
 
-def install_compiler(oldest: int, newest: int, *, pip: Pip) -> Path:
+def install_compiler(oldest: int, newest: int, *, uv: Uv) -> Path:
     """Fetch a GCC in this range. It builds against glibc 2.17, so what it makes loads wherever torch does."""
-    if pip.python.system != "linux":
+    if uv.python.system != "linux":
         fix = "On Windows, install Visual Studio's C++ Build Tools; on macOS, Xcode's command line tools."
         raise Refusal("toolkit-unavailable", "A compiler can be fetched only on Linux.", fix)
-    final = pip.context.home.compilers / f"gcc-{oldest}-{newest}"
-    subdir = "linux-aarch64" if pip.python.machine == "aarch64" else "linux-64"
+    final = uv.context.home.compilers / f"gcc-{oldest}-{newest}"
+    subdir = "linux-aarch64" if uv.python.machine == "aarch64" else "linux-64"
     specs = [f"gxx_impl_{subdir}>={oldest},<{newest + 1}", f"sysroot_{subdir}=2.17"]
-    return fetch_once(final, lambda partial: conda.install(specs, partial, final, pip.context), pip.context)
+    return fetch_once(final, lambda partial: conda.install(specs, partial, final, uv.context), uv.context)
 
 
 def fetch_once(final: Path, fill: Callable[[Path], object], context: Context) -> Path:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 from buildkit.base.errors import InputError, Notice, near_miss
 from buildkit.base.text import dotted, numbers
+from buildkit.model import torch_table
 from buildkit.model.cuda_tables import cuda_release, driver_runs, oldest_driver
+from buildkit.model.torch_table import Release, WheelFile, cuda_of
 from buildkit.plan.archs import is_jetson, parse_archs, runs_on
-from buildkit.report.advise import install_commands, torch_table
+from buildkit.report.advise import install_commands
 from buildkit.report.advise.install_commands import PACKAGES, TorchChoice
-from buildkit.report.advise.torch_table import Release, WheelFile, cuda_of
 
 _SYSTEMS = dict.fromkeys(("linux", "ubuntu", "wsl"), "linux")
 _SYSTEMS |= dict.fromkeys(("windows", "win", "win32"), "win32")

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from buildkit.base.text import numbers
-from buildkit.report.advise import torch_table
-from buildkit.report.advise.torch_table import Release, WheelFile, cuda_of
+from buildkit.model import torch_table
+from buildkit.model.torch_table import Release, WheelFile, cuda_of
 
 PACKAGES = ("torch", "torchvision", "torchaudio")
 

@@ -14,8 +14,8 @@ from buildkit.base.text import dotted, numbers
 from buildkit.model.cuda_tables import driver_runs, oldest_driver
 from buildkit.model.facts import Facts, Python, Torch
 from buildkit.model.stored.provenance import Provenance
+from buildkit.model.torch_table import cuda_of, kernels_of, release_of
 from buildkit.plan.archs import runs_on
-from buildkit.report.advise.torch_table import cuda_of, kernels_of, release_of
 from buildkit.wheels import binary
 from buildkit.wheels.keys import torch_input
 

@@ -9,11 +9,10 @@ from buildkit.base.context import Context
 from buildkit.base.text import command_line, dotted, numbers
 from buildkit.model.facts import Facts, Torch
 from buildkit.model.finding import Finding, error, ok, warning
-from buildkit.report.advise.torch_table import release_of
+from buildkit.model.torch_table import release_of
 from buildkit.report.explain import signatures
 from buildkit.report.extensions.fit import Found, State, judge
 from buildkit.report.extensions.sources import (
-    COMPANIONS,
     is_wheel_file,
     receipt_for,
     recipes_by_distribution,
@@ -29,8 +28,8 @@ def check_companions(facts: Facts, torch: Torch) -> Iterator[Finding]:
     present, release = packages.installed(facts.python), release_of(torch.version)
     fix = f"For the set that fits:  buildkit advise --torch {torch.release}"
     spellings = (torch.version, torch.release, f"{torch.release}+{torch.variant}")
-    for package in (present[name] for name in COMPANIONS if name in present):
-        needs = [each for each in packages.requirements(package.metadata, facts.python) if each.name == "torch"]
+    for package in (present[name] for name in packages.FOLLOW_TORCH if name in present):
+        needs = [each for each in packages.applicable(package.requires, facts.python) if each.name == "torch"]
         needs = [each for each in needs if each.specifier]
         listed = release.fitting(package.name) if release else []
         label = package.version.partition("+")[2]
@@ -67,9 +66,7 @@ def check_extensions(facts: Facts, extensions: list[Found], context: Context) ->
     for name, package in packages.installed(facts.python).items():
         if not (recipe := recipes.get(name)):
             continue
-        needs = {canonicalize_name(each.name) for each in packages.requirements(package.metadata, facts.python)}
-        for path in package.info.glob("requires.txt"):
-            needs.update(map(canonicalize_name, re.findall(r"(?m)^[\w.-]+", path.read_text())))
+        needs = set(map(packages.name_in, package.requires))
         should_have_modules = recipe.modes[recipe.best_mode].modules and package.info.suffix == ".dist-info"
         if recipe.impostor and canonicalize_name(recipe.impostor.requires) in needs:
             cause = recipe.impostor.cause

@@ -112,8 +112,7 @@ def _unmet_requirement(package: Package, python: Python) -> Notice | None:
     receipt = RECEIPT.read_or_none(package.info / RECEIPT_NAME)
     if not (receipt and receipt.deps):
         return None
-    wanted = packages.with_extras(package.metadata, parse_target(receipt.extension.name).extras, python)
-    unmet = packages.unmet(wanted, python)
+    unmet = packages.unmet(package, parse_target(receipt.extension.name).extras, python)
     return Notice("requirement-unmet", f"It needs {unmet[0]}, which is not installed.") if unmet else None
 
 

@@ -20,10 +20,8 @@ from buildkit.report.records import store
 from buildkit.report.records.receipts import receipt_of
 from buildkit.source.recipes import catalogue
 from buildkit.source.targets import parse_target
-from buildkit.target.packages import Package
+from buildkit.target.packages import FOLLOW_TORCH, Package
 from buildkit.wheels import direct_url, installed
-
-COMPANIONS = ("torchvision", "torchaudio", "torchtext")  # each release is for one release of torch
 
 
 def recipes_by_distribution(env: Environment) -> dict[str, Recipe]:
@@ -53,13 +51,13 @@ def receipt_for(package: Package, context: Context) -> Receipt | None:
 
 def without_source(package: Package, env: Environment) -> str:
     """What to do about one that does not fit, and whose source is not known."""
-    if package.name in COMPANIONS:
+    if package.name in FOLLOW_TORCH:
         return "Install the matching release:  buildkit advise"
     if recipe := recipes_by_distribution(env).get(package.name):
         return f"If it is no fork, build its maintainers' source:  buildkit build {recipe.name}"
     advice = "Install its release for this torch with pip, or give its folder or URL to `buildkit build`."
     by_name = command_line(["buildkit", "build", f"{package.name}=={package.version.partition('+')[0]}"])
-    return advice if direct_url.read(package) else f"{advice}\nIf it is from the package index:  {by_name}"
+    return advice if package.direct_url else f"{advice}\nIf it is from the package index:  {by_name}"
 
 
 def is_wheel_file(receipt: Receipt) -> bool:
@@ -96,7 +94,7 @@ def _noted(package: Package, env: Environment) -> Extension | None:
         is_recipes = provenance.inputs.get("source") in pins or PREBUILT_URL in provenance.inputs
         ref = release if recipe and recipe.source.sdist else None
         return Extension(recipe.name, ref=ref, features=features) if recipe and is_recipes else None
-    if direct_url.read(package) or files.read_or_empty(package.info / "INSTALLER").strip() not in ("pip", "uv"):
+    if package.direct_url or files.read_or_empty(package.info / "INSTALLER").strip() not in ("pip", "uv"):
         return None
     # It was asked for by name. Without a recipe, what the index has under that name may be a stranger's.
     return Extension(recipe.name, ref=release) if recipe and recipe.source.sdist else None

@@ -70,7 +70,8 @@ def receipt_of(record: Record, env: Environment) -> Receipt:
     cuda_home = options.cuda_home and os.path.abspath(os.path.expanduser(options.cuda_home))
     private = tuple(name for name in record.user_variables() if name not in variables)
     how = (options.provision, options.deps, cuda_home)
-    return Receipt(RECEIPT.version, extension, variables, *how, torch_input(plan.torch), private, was_implied)
+    receipt = Receipt(RECEIPT.version, extension, variables, *how, torch_input(plan.torch), private, was_implied)
+    return replace(receipt, set_aside=record.set_aside)
 
 
 def _source(record: Record, env: Environment) -> Extension:

@@ -32,8 +32,8 @@ def named_recipe(target: str, env: Environment) -> Recipe | None:
     if path := catalogue.find(target, env):
         return catalogue.load(path)
     parsed = parse_target(target)
-    place, is_inexact = parsed.place, parsed.versions and not parsed.release
-    if not (is_inexact or parsed.subdirectory) and (path := catalogue.find(place, env)):
+    place = parsed.place
+    if not (parsed.is_range or parsed.subdirectory) and (path := catalogue.find(place, env)):
         return catalogue.load(path)
     is_place = is_url(place) or Path(place).expanduser().exists()
     if is_place or parsed.versions or re.search(r"[/\\]", place) or place.lower().endswith((*ARCHIVE_SUFFIXES, ".whl")):

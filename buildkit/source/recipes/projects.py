@@ -19,7 +19,7 @@ from buildkit.source import tree
 from buildkit.source.fetcher import Fetcher, SourceRequest, plain_folder
 from buildkit.source.gitignore import IgnoreRules
 from buildkit.source.layout import narrow_checkout
-from buildkit.source.project import stated_name
+from buildkit.source.project import stated_name, stated_requirements
 from buildkit.source.recipes import catalogue
 from buildkit.source.recipes.draft import draft
 from buildkit.source.repository import Project, Repository, empty_submodules_notice
@@ -45,6 +45,7 @@ class FoundProject:
     imports: frozenset[str] = frozenset()
     provides: frozenset[str] = frozenset()
     links_torch: bool = False
+    requirements: tuple[str, ...] = ()  # as far as they can be read without a build
 
     def fetch(self, context: Context) -> Drafted:
         """Its known or drafted recipe and its source. What was said so far goes into this context's journal."""
@@ -154,6 +155,7 @@ class _Search:
             imports=project.imports,
             provides=project.provides,
             links_torch=project.compiles and project.uses_torch,
+            requirements=tuple(stated_requirements(project.folder)),
         )
 
     def _from_folder(self, place: Path, context: Context) -> Drafted:

@@ -23,7 +23,9 @@ def first_spec(request: BuildRequest, recipe: Recipe, source: Source | None, fac
     options = request.options
     seen = SourceFacts() if source or lookup.is_one_revision(recipe, options) else None
     plan = decide(request.target, recipe, facts, replace(options, features=()) if seen else options, seen)
-    return BuildSpec(recipe, plan, facts, options, request.pins, beside=request.beside, source_facts=seen)
+    return BuildSpec(
+        recipe, plan, facts, options, request.pins, beside=request.beside, source_facts=seen, shared=request.shared
+    )
 
 
 def for_given_source(build: PlannedBuild, source: Source | None) -> PlannedBuild:

@@ -1,31 +1,25 @@
 """Verifying a wheel, and swapping it into the target with the dependencies that it lacks."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
 from buildkit.base import files
-from buildkit.base.errors import Notice, near_miss
-from buildkit.model.record import Record, Wheel
-from buildkit.provide import dependencies
-from buildkit.provide.pip import Pip
-from buildkit.report.records.receipts import install_notes
+from buildkit.model.record import Wheel
+from buildkit.model.spec import BuildSpec
 from buildkit.target import packages, uv
 from buildkit.target.packages import Package
 from buildkit.wheels import installed, swap, verification
-from buildkit.wheels import wheel as wheels
 from buildkit.wheels.contents import Contents
 from buildkit.wheels.editable.install import Editable
-from buildkit.wheels.loader import loader
-from buildkit.wheels.replacement import refuse_breaking_pins, replacements
+from buildkit.wheels.loader import Loader, loader
+from buildkit.wheels.replacement import replacements, warn_of_broken_pins
 from buildkit.wheels.shadowing import refuse_shadowed
 from buildkit.wheels.stage import StagedWheels, stage
 from buildkit.workflows.build import in_place
+from buildkit.workflows.build.dependencies import Dependencies
 from buildkit.workflows.build.planned import ObtainedWheel, PlannedBuild
-from buildkit.workflows.build.request import BuildRequest
 
 
 @dataclass(frozen=True)
@@ -36,8 +30,8 @@ class VerifiedWheel:
     modules: tuple[str, ...]
     imports: tuple[str, ...]  # by which its users reach it
     notes: dict[str, bytes]  # for its dist-info
+    dependencies: Dependencies
     staged: StagedWheels | None = None  # unless it is installed already
-    dependencies: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -46,7 +40,6 @@ class Installation:
 
     is_installed: bool
     is_unchanged: bool = False
-    dependencies: tuple[str, ...] = ()
 
 
 @contextmanager
@@ -61,34 +54,31 @@ def turn_at_target(wheel: ObtainedWheel) -> Iterator[Path]:
         yield scratch
 
 
-def verify(wheel: ObtainedWheel, record: Record, request: BuildRequest, scratch: Path) -> VerifiedWheel:
+def start_loader(wheel: ObtainedWheel, scratch: Path) -> AbstractContextManager[Loader | None]:
+    """Have the target import torch from now on, if the wheel is to be loaded."""
+    return nullcontext() if wheel.package else loader(wheel.build.spec.facts.python, scratch, wheel.build.context)
+
+
+def verify(
+    wheel: ObtainedWheel, needed: Dependencies, notes: dict[str, bytes], waiting: Loader | None, scratch: Path
+) -> VerifiedWheel:
     """Unpack a wheel aside with the dependencies that the target lacks, and load its modules there."""
-    spec, context, python = wheel.build.spec, wheel.build.context, wheel.build.spec.facts.python
-    notes = install_notes(record, request.entry, context)
+    spec, context = wheel.build.spec, wheel.build.context
     if package := wheel.package:  # it has loaded before, but something else may hide it now
         contents = _installed_contents(package, in_place.editable_of(wheel.build, wheel.entry))
         _refuse_shadowed(contents, package.name, wheel.build, scratch)
-        return VerifiedWheel(wheel, tuple(sorted(contents.compiled)), contents.entries(package.name), notes)
-    with context.journal.stage("verify"), loader(python, scratch, context) as waiting:
-        extra = _dependencies(wheel, scratch) if spec.options.deps else []
-        staged = stage(wheel.file.path, extra, python, scratch / "stage", force=spec.options.force, notes=notes)
+        return VerifiedWheel(wheel, tuple(sorted(contents.compiled)), contents.entries(package.name), notes, needed)
+    assert waiting
+    with context.journal.stage("verify"):
+        staged = _staged(wheel.file.path, notes, needed, spec, scratch)
         modules = verification.verify(spec, staged, waiting)
-    return VerifiedWheel(wheel, modules, staged.contents().entries(staged.projects[0]), notes, staged, tuple(extra))
+    return VerifiedWheel(wheel, modules, staged.contents().entries(staged.projects[0]), notes, needed, staged)
 
 
-def _dependencies(wheel: ObtainedWheel, scratch: Path) -> list[Path]:
-    spec, context, path = wheel.build.spec, wheel.build.context, wheel.file.path
-    metadata, extras, python = wheels.metadata(path), spec.options.extras, spec.facts.python
-    offered = sorted(map(canonicalize_name, metadata.get_all("Provides-Extra") or []))
-    for extra in (each for each in extras if canonicalize_name(each) not in offered):
-        context.journal.warn(
-            Notice("unknown-extra", f"{spec.plan.name} has no extra '{extra}'.", near_miss(extra, offered))
-        )
-    requires = (*map(str, packages.with_extras(metadata, extras, python)), *spec.plan.requires)
-    requires += tuple(line for each in spec.beside for line in wheels.requires(each))
-    requires = packages.without(requires, [wheels.project_name(each) for each in (path, *spec.beside)])
-    name, pip = wheels.project_name(path), Pip(python, context)
-    return [*dependencies.missing_wheels(name, requires, pip, scratch, reuse=spec.options.cache), *spec.beside]
+def _staged(path: Path, notes: dict[str, bytes], needed: Dependencies, spec: BuildSpec, scratch: Path) -> StagedWheels:
+    others = [*needed.wheels, *(spec.beside if spec.options.deps else ())]
+    every_note = {**needed.wheels, path: notes}
+    return stage(path, others, spec.facts.python, scratch / "stage", force=spec.options.force, notes=every_note)
 
 
 def install(verified: VerifiedWheel, scratch: Path) -> Installation:
@@ -106,14 +96,14 @@ def install(verified: VerifiedWheel, scratch: Path) -> Installation:
             installed.refuse_downgrade(project, spec.plan, python, context)
         if editable:
             pointer = editable.pointer_wheel(scratch / "pointer")
-            staged = stage(pointer, verified.dependencies, python, scratch / "stage", force=force, notes=verified.notes)
-        refuse_breaking_pins(staged, python, context.journal, force=force)
+            staged = _staged(pointer, verified.notes, verified.dependencies, spec, scratch)
+        warn_of_broken_pins(staged, python, context.journal)
         entries = replacements(staged, python, context.journal, force=force)
         entries += in_place.replacements(editable, wheel.build, scratch) if editable else []
         swap.install(entries, python.site, context, lambda: _check_install(wheel.build, project, editable, scratch))
     if notice := uv.keeping_notice(python, project):
         context.journal.warn(notice)
-    return Installation(True, dependencies=tuple("==".join(each.name.split("-")[:2]) for each in verified.dependencies))
+    return Installation(is_installed=True)
 
 
 def _check_install(build: PlannedBuild, project: str, editable: Editable | None, scratch: Path) -> None:

@@ -9,8 +9,10 @@ from buildkit.base.errors import BuildkitError
 from buildkit.base.events import Journal
 from buildkit.model.record import Record, Status, blank
 from buildkit.model.stored.cache_entry import Evidence
+from buildkit.report.records.receipts import install_notes
 from buildkit.wheels import pruning
-from buildkit.workflows.build.install import copy_out, install, turn_at_target, verify
+from buildkit.workflows.build import dependencies
+from buildkit.workflows.build.install import copy_out, install, start_loader, turn_at_target, verify
 from buildkit.workflows.build.record import StageResults, recording
 from buildkit.workflows.build.request import BuildRequest
 from buildkit.workflows.build.resolve import Purpose, resolve
@@ -41,8 +43,10 @@ def build(request: BuildRequest, context: Context) -> BuildResult:
                 done.obtained = candidate.obtain()
                 if done.obtained:
                     wheel = done.obtained.wheel_or_raise()
-                    with turn_at_target(wheel) as scratch:
-                        done.verified = verify(wheel, done.record(), request, scratch)
+                    with turn_at_target(wheel) as scratch, start_loader(wheel, scratch) as loader:
+                        done.dependencies = dependencies.of_wheel(wheel)
+                        notes = install_notes(done.record(), request.entry, wheel.build.context)
+                        done.verified = verify(wheel, done.dependencies, notes, loader, scratch)
                         candidate.accept(wheel)
                         done.installed = install(done.verified, scratch)
             except BuildkitError as error:
@@ -61,7 +65,10 @@ def plan(request: BuildRequest, context: Context, purpose: Purpose = Purpose.PLA
         while True:  # the last candidate is a compile or a refusal
             candidate = done.next_of(done.resolution.candidates)
             if seen := candidate.peek():
-                return replace(done.record(), inputs=seen.inputs, wheel=seen.wheel, candidate=candidate.name)
+                break
+        if purpose is Purpose.PLAN:
+            done.dependencies = dependencies.of_plan(candidate)
+        return replace(done.record(), inputs=seen.inputs, wheel=seen.wheel, candidate=candidate.name)
     except BuildkitError as error:
         error.record = replace(done.record(), status=Status.FAILED, error=error.notice)
         raise

@@ -65,6 +65,12 @@ class PlannedBuild:
             return wheel.project_name(Path(self.local_entry.name))
         return self.spec.recipe.distribution or self.spec.recipe.name
 
+    def requirements(self, *, may_run_setup: bool = False) -> list[str]:
+        """What its wheel requires, as far as that is known before the wheel is obtained."""
+        if self.local_entry:
+            return wheel.requires(self.cache.path(self.local_entry))
+        return list(self.spec.porting.requires)
+
     def confirm(self, entry: CacheEntry, *, may_run_setup: bool = True) -> CacheEntry | str:
         """An entry, with its evidence brought up to date, if its wheel is what this build would give. Else why not."""
         return entry

@@ -21,6 +21,7 @@ from buildkit.workflows.build.planned import Obtained, ObtainedWheel, PlannedBui
 
 if TYPE_CHECKING:
     from buildkit.workflows.build.candidates import Candidate
+    from buildkit.workflows.build.dependencies import Dependencies
     from buildkit.workflows.build.install import Installation, VerifiedWheel
     from buildkit.workflows.build.resolve import Resolution
 
@@ -34,6 +35,7 @@ class StageResults:
     resolution: Resolution | None = None
     build: PlannedBuild | None = None
     obtained: Obtained | None = None
+    dependencies: Dependencies | None = None
     verified: VerifiedWheel | None = None
     installed: Installation | None = None
     copy: Wheel | None = None
@@ -41,7 +43,7 @@ class StageResults:
 
     def next_of(self, candidates: Iterator[Candidate]) -> Candidate:
         """Forget what the last candidate gave, and take the next."""
-        self.build = self.obtained = self.verified = None
+        self.build = self.obtained = self.dependencies = self.verified = None
         candidate = next(candidates)
         self.build = candidate.build
         return candidate
@@ -67,11 +69,14 @@ class StageResults:
             record = replace(record, compilation=obtained.compilation, kept=obtained.kept)
             if isinstance(obtained.wheel, ObtainedWheel):
                 record = _with_wheel(record, obtained.wheel)
+        if solution := self.dependencies and self.dependencies.solution:
+            record = replace(record, pins=solution.pins, set_aside=solution.set_aside)
+            if record.status is Status.PLANNED or (self.installed and self.installed.is_installed):
+                record = replace(record, dependencies=tuple(map(str, solution.fetched)))
         if verified := self.verified:
             record = replace(record, modules=verified.modules, imports=verified.imports)
         if installed := self.installed:
             record = replace(record, installed=installed.is_installed, unchanged=installed.is_unchanged)
-            record = replace(record, dependencies=installed.dependencies)
         return replace(record, wheel=self.copy or record.wheel)
 
 

@@ -23,7 +23,6 @@ from buildkit.model.stored.cache_entry import CACHE_ENTRY, CacheEntry
 from buildkit.model.stored.provenance import PROVENANCE, Provenance
 from buildkit.model.variables import BUILD_CHANGING, COMPILER_VARIABLES
 from buildkit.plan.prebuilt import decide_prebuilt, uncovered
-from buildkit.provide.pip import Pip
 from buildkit.source import prebuilt
 from buildkit.source.recipes import catalogue
 from buildkit.source.sdist import Link
@@ -41,7 +40,7 @@ def planned(request: BuildRequest, recipe: Recipe, facts: Facts, context: Contex
     if not request.prebuilt and (notice := _changed_by_variable(recipe, context.env) or _changed_copy(recipe)):
         context.journal.warn(notice)
         return None
-    spec = BuildSpec(recipe, plan, facts, request.options, beside=request.beside)
+    spec = BuildSpec(recipe, plan, facts, request.options, beside=request.beside, shared=request.shared)
     return ReleaseBuild(request.target, spec, context, keys.prebuilt_inputs(spec), pinned=request.prebuilt)
 
 
@@ -98,18 +97,15 @@ class Download(Candidate):
         return None
 
     def obtain(self) -> Obtained:
-        from buildkit.provide.old_pins import OldPins  # late, so that a build with nothing to do stays quick
-
         spec, context, cache = self.build.spec, self.build.context, self.build.cache
         with context.journal.stage("download"), context.home.scratch() as scratch:
             link = self._link()
             raw = prebuilt.fetch(link, scratch, context)
             inputs = cache.inputs | {PREBUILT_URL: mask(link.url), PREBUILT_SHA256: files.sha256(raw)}
             provenance = Provenance(PROVENANCE.version, cache.key(()), inputs, (), (), ())
-            relaxed = OldPins(Pip(spec.facts.python, context)).relaxed
             try:
                 self._check(raw, scratch / "unpacked")
-                made, provenance = wheel.finish(raw, scratch / "finished", spec.plan, provenance, relaxed, quickly=True)
+                made, provenance = wheel.finish(raw, scratch / "finished", spec.plan, provenance, quickly=True)
             except wheel.DAMAGE as error:
                 raise SourceError("wheel-invalid", f"{raw.name} is not a sound wheel: {error}.") from None
             entry = CacheEntry(CACHE_ENTRY.version, made.name, files.sha256(made), provenance)

@@ -8,9 +8,11 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from buildkit.base.errors import BuildkitError
+from buildkit.model.facts import Python
 from buildkit.model.options import Options
 from buildkit.model.recipe import Recipe
 from buildkit.model.record import Prebuilt, Record, Status
+from buildkit.model.requirements import Request
 from buildkit.model.source import is_url, short_name
 from buildkit.model.stored.manifest import Extension
 from buildkit.source.recipes.projects import FoundProject
@@ -37,6 +39,8 @@ class BuildRequest:
     entry: Extension | None = None  # of the buildkit.toml that asks for it
     refusal: BuildkitError | None = None  # that was found before its turn
     needs_toolchain: bool = False  # even if a cached wheel could do without, as for a bundle
+    python: Python | None = None  # the target, where it has just been probed
+    shared: Request = field(default_factory=Request)  # what the rest of the command asks of the dependencies
 
     @property
     def label(self) -> str:

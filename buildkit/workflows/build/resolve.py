@@ -13,7 +13,6 @@ from buildkit.base import files
 from buildkit.base.context import Context
 from buildkit.base.errors import BuildkitError, InputError, Notice
 from buildkit.model.facts import Facts
-from buildkit.model.options import Options
 from buildkit.model.recipe import Recipe
 from buildkit.model.variables import kept_from_logs
 from buildkit.source.recipes import lookup
@@ -58,7 +57,7 @@ def resolve(request: BuildRequest, context: Context, purpose: Purpose) -> Resolu
         is_wheel = parse_target(request.target).is_wheel
         if not is_wheel:
             recipe = request.recipe or lookup.named_recipe(request.target, context.env)
-        facts = _survey(request.options, context)
+        facts = _survey(request, context)
         if request.refusal:
             raise request.refusal
         if is_wheel:
@@ -116,13 +115,14 @@ def _refused(error: BuildkitError) -> Iterator[Candidate]:
     raise error
 
 
-def _survey(options: Options, context: Context) -> Facts:
+def _survey(request: BuildRequest, context: Context) -> Facts:
     """Probe the target and its machine."""
+    options = request.options
     pruning.cap(context.env)  # a mistyped cap is better refused before the build than after it
     if options.out:
         files.require_writable(Path(options.out).expanduser())
     with context.journal.stage("probe"):
-        python = probe_python(find_interpreter(options.python, context.env), context.env)
+        python = request.python or probe_python(find_interpreter(options.python, context.env), context.env)
         swap.recover(python.site, context)
         return survey_of(python, context, options.cuda_home)
 

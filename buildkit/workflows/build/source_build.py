@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from buildkit.base import files
-from buildkit.base.errors import BuildError, BuildkitError, Notice
+from buildkit.base.errors import BuildError, BuildkitError, Notice, Refusal
 from buildkit.base.events import Journal
 from buildkit.base.text import numbers
 from buildkit.compile.trace.inputs import Fingerprints, outside_state
@@ -21,14 +22,14 @@ from buildkit.model.record import Wheel
 from buildkit.model.spec import BuildSpec
 from buildkit.model.stored.cache_entry import CACHE_ENTRY, CacheEntry, Evidence
 from buildkit.model.stored.provenance import PROVENANCE, Provenance
-from buildkit.provide.pip import Pip
 from buildkit.report.explain.failed_build import is_projects_fault
+from buildkit.source.project import setup_script
 from buildkit.source.snapshot import Source
 from buildkit.wheels import keys, wheel
 from buildkit.wheels.copied_binaries import copied_binaries
 from buildkit.wheels.verification import MissingSymbol
-from buildkit.workflows.build import porting
-from buildkit.workflows.build.candidates import Candidate, Preview, already_made
+from buildkit.workflows.build import dependencies, porting
+from buildkit.workflows.build.candidates import Candidate, already_made
 from buildkit.workflows.build.planned import UNPROVEN, Obtained, ObtainedWheel, PlannedBuild
 from buildkit.workflows.build.release_build import ReleaseBuild
 
@@ -94,6 +95,16 @@ class SourceBuild(PlannedBuild):
             return replace(entry, evidence=replace(evidence, machine=machine))
         return entry
 
+    def requirements(self, *, may_run_setup: bool = False) -> list[str]:
+        """Where setup.py works them out, only a run of it tells."""
+        if self.local_entry or not may_run_setup or "install_requires" not in setup_script(self.source.project):
+            return super().requirements()
+        from buildkit.compile.project.wheel_build import prepare
+
+        with suppress(BuildError, Refusal), self.context.home.scratch() as scratch:  # its build says what is wrong
+            return list(prepare(self.spec, self.source, scratch, replace(self.context, journal=Journal())).dependencies)
+        return super().requirements()
+
     def evidence(self, built: BackendResult, requires: tuple[str, ...]) -> Evidence:
         """What has to hold for a later build to take this one's wheel."""
         reads = tuple(sorted(built.reads))
@@ -137,26 +148,16 @@ class Compile(Candidate):
     build: SourceBuild
     slimmed: list[str] = field(default_factory=list)  # filled by `obtain`: see CompileService.slimmed_modules
 
-    def peek(self) -> Preview | None:
-        from buildkit.provide.old_pins import OldPins
-
-        pins = OldPins(Pip(self.build.spec.facts.python, self.build.context), may_build=False)
-        for requirement in self.build.spec.porting.requires:
-            pins.relaxed(requirement)
-        return super().peek()
-
     def obtain(self) -> Obtained:
         from buildkit.compile.project.kept import keep
         from buildkit.compile.project.wheel_build import build_wheel, prepare
-        from buildkit.provide.old_pins import OldPins
 
         spec, source, context = self.build.spec, self.build.source, self.build.context
-        earlier, pins = len(context.journal.repairs), OldPins(Pip(spec.facts.python, context))
+        earlier = len(context.journal.repairs)
         with context.home.scratch() as scratch:
             with context.journal.stage("prepare"):
                 prepared = prepare(spec, source, scratch, context)
-                for requirement in prepared.dependencies if spec.options.deps else ():  # to warn before the long wait
-                    pins.relaxed(requirement)
+                dependencies.resolved(self.build, prepared.dependencies)  # to warn or refuse before the long wait
             with context.journal.stage("build"):
                 built = build_wheel(spec, prepared, context)
             kept = keep(prepared.tree, built.commands, spec, source, context.home) if spec.options.keep else None
@@ -165,12 +166,10 @@ class Compile(Candidate):
             if isinstance(built.wheel, BuildError):
                 made = built.wheel
             else:
-                made = self._keep_wheel(built.wheel, built, prepared, earlier, pins.relaxed)
+                made = self._keep_wheel(built.wheel, built, prepared, earlier)
         return Obtained(made, prepared.variables, prepared.tools, built.compilation, kept)
 
-    def _keep_wheel(
-        self, raw: Path, built: BackendResult, prepared: PreparedBuild, earlier: int, relaxed: Callable[[str], str]
-    ) -> ObtainedWheel:
+    def _keep_wheel(self, raw: Path, built: BackendResult, prepared: PreparedBuild, earlier: int) -> ObtainedWheel:
         """Label the backend's wheel, and put it into the cache, where it becomes an entry once it is verified."""
         build, spec, journal = self.build, self.build.spec, self.build.context.journal
         copied, reads = copied_binaries(raw, built, build.source, spec.recipe), keys.relevant(built.reads)
@@ -186,9 +185,7 @@ class Compile(Candidate):
             prepared.tools,
             vendored=copied.vendored,
         )
-        made, provenance = wheel.finish(
-            raw, raw.with_name("finished"), spec.plan, provenance, relaxed, without=copied.stale
-        )
+        made, provenance = wheel.finish(raw, raw.with_name("finished"), spec.plan, provenance, without=copied.stale)
         repairs, why = tuple(journal.repairs[earlier:]), _why_unrepeatable(spec, built.compilation)
         evidence = build.evidence(built, prepared.requires)
         entry = CacheEntry(CACHE_ENTRY.version, made.name, files.sha256(made), provenance, repairs, why, evidence)

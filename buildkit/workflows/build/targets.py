@@ -58,6 +58,8 @@ def expanded(requests: Sequence[BuildRequest], context: Context, *, strictly: bo
 
 
 def _projects(request: BuildRequest, context: Context) -> list[BuildRequest]:
+    if request.found:
+        return [request]
     try:
         target, recipe = parse_target(request.target), lookup.named_recipe(request.target, context.env)
     except BuildkitError:  # it is raised again by the build, which leaves a record

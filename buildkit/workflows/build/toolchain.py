@@ -32,14 +32,14 @@ def settled(target: str, spec: BuildSpec, context: Context, *, fetch: bool = Tru
 
 
 def _provisioned(wanted: Provision, done: list[Provision], spec: BuildSpec, context: Context) -> Facts:
-    from buildkit.provide.pip import Pip  # late, so that `run` stays quick
     from buildkit.provide.toolkits.provision import provision
+    from buildkit.provide.uv import Uv  # late, so that `run` stays quick
 
     if wanted in done:
         message = "What was fetched does not fit this torch, or does not run on this machine."
         raise Refusal("toolkit-unavailable", message, "See:  buildkit doctor")
     done.append(wanted)
     with context.journal.stage("provision"):
-        provision(wanted, spec.facts, Pip(spec.facts.python, context))
+        provision(wanted, spec.facts, Uv(spec.facts.python, context))
         facts = survey_of(spec.facts.python, context, spec.options.cuda_home)
     return replace(facts, failed_trials=spec.facts.failed_trials)

@@ -27,11 +27,10 @@ from buildkit.plan.planner import check_options
 from buildkit.plan.prebuilt import uncovered
 from buildkit.report.advise.wheel_fit import gpu_misfit, misfits, provenance_misfit
 from buildkit.report.explain import diagnostic, kinds
-from buildkit.source import prebuilt
-from buildkit.source.sdist import Link
+from buildkit.source.sdist import file_name
 from buildkit.source.targets import Target
 from buildkit.target.packages import Package
-from buildkit.wheels import binary, direct_url, installed, wheel
+from buildkit.wheels import binary, installed, wheel
 from buildkit.wheels.keys import torch_input
 from buildkit.workflows.build import checks
 from buildkit.workflows.build.candidates import Candidate, Installed, Preview
@@ -56,13 +55,13 @@ class GivenBuild(PlannedBuild):
     def distribution(self) -> str:
         return self.spec.plan.name
 
+    def requirements(self, *, may_run_setup: bool = False) -> list[str]:
+        return wheel.requires(self.file.path)
+
     def why_not(self, package: Package) -> str | None:
         receipt = RECEIPT.read_or_none(package.info / RECEIPT_NAME)
         has_loaded = receipt and receipt.torch == torch_input(self.spec.plan.torch)
-        hashes = (direct_url.read(package).get("archive_info") or {}).get("hashes", {})
-        return (
-            None if has_loaded and hashes.get("sha256") == self.file.sha256 else "it is not installed from that file."
-        )
+        return None if has_loaded and package.file_hash == self.file.sha256 else "it is not installed from that file."
 
     def after_failure(self, error: BuildkitError) -> Iterator[Candidate]:
         """One that turns out to need another torch is refused like one that says so."""
@@ -139,7 +138,7 @@ def candidates(request: BuildRequest, facts: Facts, context: Context) -> list[Ca
         _refuse(path, [Notice("built-for-other-gpu", f"It has no code for {' '.join(lacking)}.")])
     if options.mode and not mode.covers(options.mode):
         _refuse(path, [Notice("installed-without-extensions", f"It is built {mode.label}.")])
-    spec = BuildSpec(_recipe(name, location), plan, facts, options, beside=request.beside)
+    spec = BuildSpec(_recipe(name, location), plan, facts, options, beside=request.beside, shared=request.shared)
     check_options(spec.recipe, facts, options)
     build = GivenBuild(request.target, spec, context, file=file, location=location)
     checks.check(build, request)
@@ -166,7 +165,7 @@ def _fetched(target: str, context: Context) -> tuple[Path, str]:
             )
         url, _, sha256 = target.partition("#sha256=")
         folder = context.home.cache / "downloads" / f"wheel-{files.digest(url)}"
-        with files.atomic(path := folder / prebuilt.file_name(Link(url))) as partial:
+        with files.atomic(path := folder / file_name(url)) as partial:
             downloads.download(url, partial, context, downloads.DIRECT, sha256 or None)
         context.journal.use(folder)
     else:

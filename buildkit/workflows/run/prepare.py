@@ -1,4 +1,4 @@
-"""`run` and `env`: a plan for whatever a program may compile, and the jit_environment that hold it to that plan."""
+"""`run` and `env`: a plan for whatever a program may compile, and the variables that hold it to that plan."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -46,7 +46,6 @@ def _lacking_tools(spec: BuildSpec, context: Context, *, for_pip: bool) -> Path 
     if "setuptools" in present and not (is_old and for_pip):
         return None
     from buildkit.provide import build_tools
-    from buildkit.provide.pip import Pip
 
     pins = ("wheel<0.46",) if is_old else ()
-    return build_tools.provide(context.home.cache, (), pins, spec.plan, Pip(spec.facts.python, context))
+    return build_tools.provide(context.home.cache, (), replace(spec, pins=pins), context)

@@ -1,0 +1,1 @@
+"""Dependencies: reading requirements files, having uv resolve a whole request, and fetching the wheels."""
