@@ -5,7 +5,7 @@ TORCH_PYTHON ?= $(PYTHON)
 # The demo takes a CUDA torch where there is an nvcc, and shows the fallback on a CPU torch elsewhere.
 DEMO_TORCH := $(if $(shell command -v nvcc),cuda13,cpu)
 
-.PHONY: demo test test-heavy test-all test-gpu corpus fuzz stress snapshot lint bench bench-edit bench-cluster bench-limits
+.PHONY: demo test test-heavy test-all test-gpu corpus fuzz stress snapshot lint bench bench-edit bench-cluster bench-dependencies bench-limits
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -35,6 +35,7 @@ corpus: .venv/ready
 	$(BIN)/python -m tests.corpus $(CORPUS)
 
 fuzz: .venv/ready
+	$(BIN)/python -m tests.fuzz_dependencies $(FUZZ)
 	$(BIN)/python -m tests.fuzz_layouts $(FUZZ)
 	$(BIN)/python -m tests.fuzz $(FUZZ)
 
@@ -59,6 +60,9 @@ bench-edit: .venv/ready
 
 bench-cluster: .venv/ready
 	$(BIN)/python -m benchmarks.cluster $(BENCH)
+
+bench-dependencies: .venv/ready
+	$(BIN)/python -m benchmarks.dependencies
 
 bench-limits: .venv/ready
 	$(BIN)/python -m benchmarks.limits

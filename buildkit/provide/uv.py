@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,11 @@ from typing import Any
 from buildkit.base import files, process
 from buildkit.base.context import Context
 from buildkit.base.errors import BuildkitError, Refusal
-from buildkit.base.events import Progress
+from buildkit.base.events import Journal, Progress
 from buildkit.base.secrets import mask, without_secrets
 from buildkit.base.text import command_line, dotted, numbers
 from buildkit.model.facts import Python
+from buildkit.source.sdist import Link, listed
 from buildkit.target.pip_settings import IndexSettings, index_settings
 
 NETWORK_FAILURE = re.compile(r"Failed to (?:fetch|download):? `?(\w+://[^\s`]+)?")
@@ -54,6 +55,15 @@ class Uv:
         argv: process.Argv = ["pip", "install", "--python", self.python.executable, "--link-mode=copy", "--no-build"]
         if not (result := self.run(*argv, *flags, *requirements)).ok:
             raise self.unavailable(doing, result, Refusal)
+
+    def links(self, names: Sequence[str]) -> dict[str, list[Link]]:
+        """The files that the indexes list for each package, with what uv does not tell of them."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        settings, quiet = self.settings, replace(self.context, journal=Journal())
+        with ThreadPoolExecutor(8) as pool:
+            found = pool.map(lambda name: [] if quiet.offline else listed(name, settings, quiet)[0], names)
+            return dict(zip(names, found, strict=True))
 
     def unavailable(
         self, doing: str, result: process.Result, kind: type[BuildkitError], needs: Sequence[str] = ()

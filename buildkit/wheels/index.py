@@ -11,7 +11,7 @@ from buildkit.base.errors import Notice
 from buildkit.base.events import Journal
 from buildkit.model.options import Mode
 from buildkit.model.record import Record, Status
-from buildkit.wheels import wheel
+from buildkit.source import wheel_metadata
 
 _MARK = '<meta name="generator" content="buildkit">'
 _STACK = re.compile(r"torch[\d.]+-[a-z][\w.]*")
@@ -30,7 +30,7 @@ def write_index(records: Iterable[Record], root: Path, journal: Journal) -> list
         if record.status is not Status.SUCCEEDED or not record.wheel:
             continue
         source = record.wheel.path
-        path = root / stack_of(record) / wheel.project_name(source) / source.name
+        path = root / stack_of(record) / wheel_metadata.project_name(source) / source.name
         if kept := placed.get(path):
             if kept.inputs != record.inputs:
                 message = f"{record.id} has the same file name as {kept.id} with other inputs, and is left out."
@@ -72,7 +72,7 @@ def _most_complete(wheels: list[Path]) -> list[Path]:
 
 
 def _link(path: Path) -> tuple[str, str, str]:
-    python = wheel.metadata(path).get("Requires-Python")
+    python = wheel_metadata.metadata(path).get("Requires-Python")
     attributes = f' data-requires-python="{escape(python)}"' if python else ""
     return f"{quote(path.name)}#sha256={files.sha256(path)}", path.name, attributes
 

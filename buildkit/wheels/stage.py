@@ -11,8 +11,8 @@ from buildkit.base import files
 from buildkit.base.errors import InstallError
 from buildkit.base.text import dotted
 from buildkit.model.facts import Python
+from buildkit.source.wheel_metadata import project_name
 from buildkit.wheels.contents import Contents
-from buildkit.wheels.wheel import project_name
 
 
 @dataclass(frozen=True)

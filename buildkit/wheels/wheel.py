@@ -1,52 +1,22 @@
-"""Reading wheels, and rewriting one so that it names its stack and has the same bytes every time."""
+"""Rewriting a wheel so that it names its stack and has the same bytes every time."""
 
 import base64
 import csv
 import hashlib
 import io
-import lzma
 import re
 import zipfile
-import zlib
 from collections.abc import Collection
 from dataclasses import replace
-from email.message import Message
-from email.parser import BytesHeaderParser
 from pathlib import Path
 from typing import IO
 
-from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from buildkit.base import files, schema
-from buildkit.base.errors import InstallError
 from buildkit.model.plan import Plan
 from buildkit.model.stored.provenance import PROVENANCE_NAME, Provenance
-
-DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError, RuntimeError)  # the last: a password
-
-
-def info_folder(wheel: zipfile.ZipFile) -> str:
-    """The name of a wheel's dist-info folder."""
-    for name in wheel.namelist():
-        if re.fullmatch(r"[^/]+\.dist-info/METADATA", name):
-            return name.partition("/")[0]
-    raise InstallError("wheel-invalid", f"{wheel.filename} has no METADATA.", "Build it again with --no-cache.")
-
-
-def metadata(path: Path) -> Message:
-    """A wheel's METADATA."""
-    with zipfile.ZipFile(path) as wheel:
-        return BytesHeaderParser().parsebytes(wheel.read(f"{info_folder(wheel)}/METADATA"))
-
-
-def requires(path: Path) -> list[str]:
-    """A wheel's runtime requirements."""
-    return metadata(path).get_all("Requires-Dist") or []
-
-
-def project_name(path: Path) -> str:
-    return canonicalize_name(path.name.partition("-")[0])
+from buildkit.source.wheel_metadata import info_folder
 
 
 def stack_label(plan: Plan) -> str:

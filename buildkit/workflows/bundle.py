@@ -30,13 +30,12 @@ from buildkit.provide.dependencies.resolver import resolve
 from buildkit.provide.dependencies.wheel_store import WheelStore
 from buildkit.provide.toolkits.provision import provision
 from buildkit.provide.uv import Uv
-from buildkit.source import archive, project
+from buildkit.source import archive, project, wheel_metadata
 from buildkit.source.checkout import asks_git
 from buildkit.source.ignored import likely_needed
 from buildkit.source.recipes import catalogue
 from buildkit.source.snapshot import Source
 from buildkit.target import packages
-from buildkit.wheels import wheel
 from buildkit.workflows.build import checks, dependencies
 from buildkit.workflows.build import path as building
 from buildkit.workflows.build.planned import PlannedBuild
@@ -107,7 +106,7 @@ def _gather(request: BuildRequest, context: Context, records: list[Record], *, b
             message = f"{plan.name} builds differently from the bundle than from its folder."
             fix = "It may need a file that git ignores, or a repository around its folder. The bundle has neither."
             journal.warn(Notice("bundle-differs", message, fix))
-        requires = wheel.requires(built.record.wheel.path)
+        requires = wheel_metadata.requires(built.record.wheel.path)
     _gather_dependencies(planned, requires, [each for each in build_requires if not build_tools.is_supplied(each)])
     return BundledBuild(
         plan.name, f"data/bundled/{recipe_file.parent.name}/{recipe_file.name}", _flags(spec, setup_flags)

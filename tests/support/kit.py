@@ -168,17 +168,17 @@ def python_project(folder, contents, name="pkg", version="1.0", setup="", **keyw
     return write(folder, {"setup.py": script, **contents})
 
 
-def wheel_file(folder, name, version, contents, *requires):
+def wheel_file(folder, name, version, contents, *requires, tag="py3-none-any", more=""):
     info = f"{name}-{version}.dist-info"
     metadata = [
-        f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
+        f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{more}",
         *(f"Requires-Dist: {each}\n" for each in requires),
     ]
     members = contents | {f"{info}/METADATA": "".join(metadata)}
-    members[f"{info}/WHEEL"] = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+    members[f"{info}/WHEEL"] = f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n"
     members[f"{info}/RECORD"] = "".join(f"{member},,\n" for member in (*members, f"{info}/RECORD"))
     folder.mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(path := folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+    with zipfile.ZipFile(path := folder / f"{name}-{version}-{tag}.whl", "w") as wheel:
         for member, text in members.items():
             wheel.writestr(member, text)
     return path

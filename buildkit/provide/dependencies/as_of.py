@@ -3,7 +3,6 @@
 import bisect
 import re
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date, timedelta
 
@@ -61,11 +60,7 @@ class AsOf:
     def _fetched(self, chosen: Chosen) -> list[str]:
         """Those that are from an index. Their files are listed here, all at once."""
         names = [each.name for each in self._resolver.fetched(chosen) if not each.is_direct]
-        uv, new = self._resolver.uv, [name for name in names if name not in self._listed]
-        with ThreadPoolExecutor(8) as pool:
-            self._listed |= zip(
-                new, pool.map(lambda name: sdist.listed(name, uv.settings, uv.context)[0], new), strict=True
-            )
+        self._listed |= self._resolver.uv.links(names)
         return names
 
     def _dates(self, name: str) -> dict[Version, str]:

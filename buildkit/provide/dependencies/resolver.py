@@ -18,8 +18,12 @@ from buildkit.provide.dependencies.target_packages import INSTALLED, OLD_NUMPY, 
 from buildkit.provide.dependencies.uv_compile import ABSENT, NoSolution, UvCompile
 from buildkit.provide.dependencies.wheel_store import WheelStore
 from buildkit.provide.uv import NETWORK_FAILURE, Uv
+from buildkit.source import wheel_metadata
+from buildkit.source.sdist import Link, file_name
+from buildkit.source.targets import Target
 from buildkit.target.packages import name_in
 
+_PYTHON = "this Python"  # starts the origin of a limit
 _NOT_THERE = re.compile(
     r"was not found|(is|are) no versions? of|no (usable )?wheels|requires Python|only \S+ is available"
 )
@@ -84,6 +88,9 @@ class _Resolver:
             message = f"What is asked for needs torch, and {self._uv.python.executable} has none."
             fix = "Nothing was changed. Install the torch that suits your GPU first. To choose it:  buildkit advise"
             raise Refusal("torch-missing", message, fix)
+        if unfit := self._for_older_pythons(fetched):
+            self._needs += unfit
+            return True
         if self._options.deps and self._options.install:
             broken = self._target.broken_pins({name: each.version for name, each in chosen.items()})
             if broken := [each for each in broken if each not in self._dropped]:
@@ -101,6 +108,25 @@ class _Resolver:
         is_news = any(self._runs.requires.get(key, lines) != lines for key, lines in known.items())
         self._runs.requires |= known
         return is_news and self._options.deps
+
+    def _for_older_pythons(self, fetched: list[Release]) -> list[Need]:
+        """Limits that rule out the releases whose requires-python ends before this Python. uv reads only its start."""
+        python = self._uv.python
+        general = [each for each in fetched if f"-{python.abi}-" not in file_name(each.url) and not each.is_direct]
+        listed, limits = self._uv.links([each.name for each in general]), []
+        for release in general:
+            links = [each for each in listed[release.name] if file_name(each.url) == file_name(release.url)]
+            if (path := Target(release.url).path) and release.is_wheel:
+                links.append(Link(release.url, pythons=wheel_metadata.metadata(path).get("Requires-Python", "")))
+            if not all(each.runs_on(python) for each in links):
+                unfit = {
+                    each.release_of(release.name)
+                    for each in (*listed[release.name], *links)
+                    if not each.runs_on(python)
+                }
+                line = release.name + ",".join(f"!={each}" for each in sorted(filter(None, unfit)))
+                limits.append(Need(line, f"{_PYTHON}, which those releases do not support", is_constraint=True))
+        return limits
 
     def _has_wheel(self, name: str) -> bool:
         """Whether there is a solution with no sdist of a package. If so, none is taken from then on."""
@@ -148,17 +174,22 @@ class _Resolver:
     def _is_for_other_pythons(self, need: Need, failure: NoSolution) -> bool:
         if self._uv.context.offline:  # where only what was decided online can tell
             return self._store.old_pin_note(need.line, self._uv.python).exists()
-        if not old_pins.FOR_OTHER_PYTHONS.search(failure.reason):
+        limits = self._of_python()
+        if not (limits or old_pins.FOR_OTHER_PYTHONS.search(failure.reason)):
             return False
-        alone = self._runs.failure_alone(need)
-        return bool(alone and old_pins.FOR_OTHER_PYTHONS.search(alone.reason))
+        if alone := self._runs.failure_alone(need):
+            return bool(old_pins.FOR_OTHER_PYTHONS.search(alone.reason))
+        return bool(limits and self._runs.failure_alone(need, limits))
+
+    def _of_python(self) -> list[Need]:
+        return [each for each in self._needs if each.origin.startswith(_PYTHON)]
 
     def _sets_aside(self, needs: Iterable[Need]) -> bool:
         """Take the upper limits off these pins, where a later release has a wheel. Returns whether any was."""
         has_any = False
         for old in [each for each in needs if not each.origin.startswith((INSTALLED, "torch "))]:
             new = old_pins.without_upper_limit(old)
-            if new != old and not self._runs.failure_alone(new, wheels_only=True):
+            if new != old and not self._runs.failure_alone(new, self._of_python(), wheels_only=True):
                 self._needs[self._needs.index(old)], self._set_aside[old.line], has_any = new, new.line, True
                 self._journal.warn(old_pins.notice(old.line, self._uv.python))
                 self._store.note_old_pin(old.line, self._uv.python)

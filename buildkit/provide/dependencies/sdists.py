@@ -11,7 +11,7 @@ from buildkit.model.recipe import Location
 from buildkit.model.requirements import Need, Release
 from buildkit.provide.dependencies.wheel_store import WheelStore, check_hashes
 from buildkit.provide.uv import NETWORK_FAILURE, Uv
-from buildkit.source import project
+from buildkit.source import project, wheel_metadata
 from buildkit.source.fetcher import Fetcher, SourceRequest
 from buildkit.source.repository import Project
 from buildkit.source.snapshot import Source
@@ -46,7 +46,7 @@ class Sdists:
             elif self._may_build:
                 wheel = self._wheel_of(source, release)
                 self.built[release] = replace(release, url=wheel.as_uri(), sha256=None, is_built=True)
-                self._requires[release] = WheelStore.requires(wheel)
+                self._requires[release] = wheel_metadata.requires(wheel)
         return self._requires[release]
 
     def as_wheel(self, need: Need) -> Need:

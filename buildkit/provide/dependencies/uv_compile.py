@@ -77,10 +77,10 @@ class UvCompile:
             return failure
         return None
 
-    def failure_alone(self, need: Need, *, wheels_only: bool = False) -> NoSolution | None:
-        """Why one requirement cannot be met even with no regard to any other, if it cannot."""
+    def failure_alone(self, need: Need, limits: Iterable[Need] = (), *, wheels_only: bool = False) -> NoSolution | None:
+        """Why one requirement cannot be met even with no regard to any other but these limits, if it cannot."""
         alone = replace(self, with_dependencies=False, only_binary={":all:"} if wheels_only else self.only_binary)
-        return alone.failure_of([replace(need, is_constraint=False)])
+        return alone.failure_of([replace(need, is_constraint=False), *limits])
 
     def run(self, needs: Iterable[Need], dates: Mapping[str, str | bool] | None = None) -> dict[str, Release]:
         """A release of each package. `dates` has a package's last day or False, and under "" that of all others."""

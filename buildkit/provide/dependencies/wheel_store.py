@@ -1,8 +1,6 @@
 """The wheels of dependencies, downloaded once and kept. They are all that there is offline, and go into bundles."""
 
-import importlib.metadata
 import threading
-import zipfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -99,12 +97,6 @@ class WheelStore:
     def note_old_pin(self, line: str, python: Python) -> None:
         files.write(path := self.old_pin_note(line, python), schema.to_json(BuiltWheels(())))
         self.context.journal.use(path)
-
-    @staticmethod
-    def requires(wheel: Path) -> list[str]:
-        with zipfile.ZipFile(wheel) as archive:
-            info = next(each for each in zipfile.Path(archive).iterdir() if each.name.endswith(".dist-info"))
-            return importlib.metadata.PathDistribution(info).requires or []
 
 
 def check_hashes(path: Path, release: Release, needs: Sequence[Need]) -> None:

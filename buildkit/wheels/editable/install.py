@@ -13,11 +13,12 @@ from pathlib import Path, PurePath, PurePosixPath
 from buildkit.base import files
 from buildkit.base.errors import InstallError
 from buildkit.model.stored.provenance import PROVENANCE_NAME
+from buildkit.source import wheel_metadata
 from buildkit.source.products import BINARY
 from buildkit.source.snapshot import Source
 from buildkit.target import packages
 from buildkit.target.packages import Package
-from buildkit.wheels import direct_url, wheel
+from buildkit.wheels import direct_url
 from buildkit.wheels.contents import Contents
 from buildkit.wheels.editable import in_checkout
 from buildkit.wheels.editable.in_checkout import MADE, PLACES, PUT, Mark, listed_hashes, mark_of
@@ -47,7 +48,9 @@ class Editable:
     def _hashes(self) -> dict[str, str]:
         """Of each file that an ordinary install would put in the site folder."""
         with zipfile.ZipFile(self.built) as archive:
-            rows = packages.record_rows(archive.read(f"{wheel.info_folder(archive)}/RECORD").decode().splitlines())
+            rows = packages.record_rows(
+                archive.read(f"{wheel_metadata.info_folder(archive)}/RECORD").decode().splitlines()
+            )
         listed = ((name, digest.partition("=")[2]) for name, digest, _ in rows if not _STAYS_IN_TARGET.match(name))
         return {name: base64.urlsafe_b64decode(f"{digest}==").hex() for name, digest in listed}
 
@@ -84,7 +87,7 @@ class Editable:
     @cached_property
     def _mark(self) -> Mark:
         build = files.digest([self._hashes[name] for name in self._binaries])
-        return Mark(wheel.project_name(self.built), build, (in_checkout.user_of(self.site),))
+        return Mark(wheel_metadata.project_name(self.built), build, (in_checkout.user_of(self.site),))
 
     @cached_property
     def _generated(self) -> list[str]:
@@ -157,7 +160,7 @@ class Editable:
                     copy.external_attr, copy.file_size = member.external_attr, member.file_size
                     with old.open(member) as content, new.open(copy, "w") as file:
                         shutil.copyfileobj(content, file)
-            notes = {f"{wheel.info_folder(old)}/{name}": text for name, text in self._notes().items()}
+            notes = {f"{wheel_metadata.info_folder(old)}/{name}": text for name, text in self._notes().items()}
             for name, text in (notes | self._pointers()).items():
                 new.writestr(name, text)
         return folder / self.built.name

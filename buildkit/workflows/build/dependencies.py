@@ -15,9 +15,9 @@ from buildkit.model.source import Kind, Origin
 from buildkit.provide.dependencies import old_pins
 from buildkit.provide.dependencies.target_packages import TargetPackages
 from buildkit.provide.uv import NETWORK_FAILURE, Uv
+from buildkit.source import wheel_metadata
 from buildkit.target import packages
 from buildkit.wheels import direct_url
-from buildkit.wheels import wheel as wheels
 from buildkit.workflows.build.candidates import Candidate
 from buildkit.workflows.build.planned import ObtainedWheel, PlannedBuild
 
@@ -45,7 +45,7 @@ def of_wheel(wheel: ObtainedWheel) -> Dependencies:
         versions = target.meeting(needs, deep=True) or {}
         return Dependencies(Solution(target.pins(versions), set_aside=package.set_aside))
     with context.journal.stage("dependencies"):
-        metadata = wheels.metadata(wheel.file.path)
+        metadata = wheel_metadata.metadata(wheel.file.path)
         offered = sorted(map(canonicalize_name, metadata.get_all("Provides-Extra") or []))
         for extra in (each for each in build.spec.options.extras if canonicalize_name(each) not in offered):
             message = f"{build.spec.plan.name} has no extra '{extra}'."
@@ -83,8 +83,8 @@ def request_of(build: PlannedBuild, lines: Iterable[str], name: str | None = Non
     spec, name = build.spec, canonicalize_name(name or build.distribution)
     needs = needs_of(name, [*lines, *spec.plan.requires], spec.options.extras, spec.facts.python)
     for path in spec.beside:
-        needs += needs_of(wheels.project_name(path), wheels.requires(path), (), spec.facts.python)
-    built = {name: "", **dict.fromkeys(map(wheels.project_name, spec.beside), ""), **spec.shared.built}
+        needs += needs_of(wheel_metadata.project_name(path), wheel_metadata.requires(path), (), spec.facts.python)
+    built = {name: "", **dict.fromkeys(map(wheel_metadata.project_name, spec.beside), ""), **spec.shared.built}
     return replace(spec.shared, needs=tuple(dict.fromkeys(needs + spec.shared.needs)), built=built)
 
 
@@ -93,13 +93,13 @@ def resolved(
 ) -> Solution:
     """The solution for a build's requirements. An extension among them has to be built first, as it needs torch."""
     spec = build.spec
-    request = request_of(build, lines, wheels.project_name(wheel) if wheel else None)
+    request = request_of(build, lines, wheel_metadata.project_name(wheel) if wheel else None)
     if not (spec.options.deps and request.needs):
         return Solution()
     from buildkit.provide.dependencies.resolver import resolve
 
     if wheel:
-        request = replace(request, built=request.built | {wheels.project_name(wheel): wheel.name.split("-")[1]})
+        request = replace(request, built=request.built | {wheel_metadata.project_name(wheel): wheel.name.split("-")[1]})
     solution = resolve(request, Uv(spec.facts.python, build.context), spec.options, may_build=may_build)
     if solution.extensions:
         command = command_line(["buildkit", "build", *solution.extensions, build.target, *spec.options.result_flags()])

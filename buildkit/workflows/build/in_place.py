@@ -7,13 +7,13 @@ from buildkit.base.errors import InputError, InstallError, Notice
 from buildkit.base.secrets import mask
 from buildkit.base.text import command_line, some_of
 from buildkit.model.stored.cache_entry import CacheEntry
+from buildkit.source.wheel_metadata import project_name
 from buildkit.target import packages
 from buildkit.target.packages import Package
 from buildkit.wheels import verification
 from buildkit.wheels.editable.install import Editable
 from buildkit.wheels.loader import loader
 from buildkit.wheels.replacement import Replacement
-from buildkit.wheels.wheel import project_name
 from buildkit.workflows.build.planned import PlannedBuild
 
 

@@ -16,9 +16,10 @@ from buildkit.model.source import Origin
 from buildkit.model.spec import BuildSpec
 from buildkit.model.stored.cache_entry import CacheEntry
 from buildkit.report.records.compare import between
+from buildkit.source import wheel_metadata
 from buildkit.source.snapshot import Source
 from buildkit.target.packages import Package
-from buildkit.wheels import installed, keys, wheel
+from buildkit.wheels import installed, keys
 from buildkit.wheels.cache import WheelCache, shared_address
 
 if TYPE_CHECKING:
@@ -62,13 +63,13 @@ class PlannedBuild:
     def distribution(self) -> str:
         """What pip calls it. Only a wheel says that for certain."""
         if self.local_entry:
-            return wheel.project_name(Path(self.local_entry.name))
+            return wheel_metadata.project_name(Path(self.local_entry.name))
         return self.spec.recipe.distribution or self.spec.recipe.name
 
     def requirements(self, *, may_run_setup: bool = False) -> list[str]:
         """What its wheel requires, as far as that is known before the wheel is obtained."""
         if self.local_entry:
-            return wheel.requires(self.cache.path(self.local_entry))
+            return wheel_metadata.requires(self.cache.path(self.local_entry))
         return list(self.spec.porting.requires)
 
     def confirm(self, entry: CacheEntry, *, may_run_setup: bool = True) -> CacheEntry | str:

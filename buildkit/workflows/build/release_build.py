@@ -23,7 +23,7 @@ from buildkit.model.stored.cache_entry import CACHE_ENTRY, CacheEntry
 from buildkit.model.stored.provenance import PROVENANCE, Provenance
 from buildkit.model.variables import BUILD_CHANGING, COMPILER_VARIABLES
 from buildkit.plan.prebuilt import decide_prebuilt, uncovered
-from buildkit.source import prebuilt
+from buildkit.source import prebuilt, wheel_metadata
 from buildkit.source.recipes import catalogue
 from buildkit.source.sdist import Link
 from buildkit.target.compiler_variables import holding_flags
@@ -106,7 +106,7 @@ class Download(Candidate):
             try:
                 self._check(raw, scratch / "unpacked")
                 made, provenance = wheel.finish(raw, scratch / "finished", spec.plan, provenance, quickly=True)
-            except wheel.DAMAGE as error:
+            except wheel_metadata.DAMAGE as error:
                 raise SourceError("wheel-invalid", f"{raw.name} is not a sound wheel: {error}.") from None
             entry = CacheEntry(CACHE_ENTRY.version, made.name, files.sha256(made), provenance)
             cache.keep(made, entry)
@@ -122,7 +122,7 @@ class Download(Candidate):
 
     def _check(self, raw: Path, folder: Path) -> None:
         """What its name does not show, or may show wrongly: its release and its architectures."""
-        plan, found = self.build.spec.plan, wheel.metadata(raw).get("Version", "")
+        plan, found = self.build.spec.plan, wheel_metadata.metadata(raw).get("Version", "")
         if found.partition("+")[0] != plan.ref:
             raise SourceError("wheel-invalid", f"{raw.name} holds the version {found}, not {plan.ref}.")
         with zipfile.ZipFile(raw) as packed:

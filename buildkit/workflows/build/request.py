@@ -17,7 +17,7 @@ from buildkit.model.source import is_url, short_name
 from buildkit.model.stored.manifest import Extension
 from buildkit.source.recipes.projects import FoundProject
 from buildkit.source.targets import parse_target
-from buildkit.wheels.wheel import project_name
+from buildkit.source.wheel_metadata import project_name
 
 
 @dataclass(frozen=True)

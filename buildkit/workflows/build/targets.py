@@ -11,11 +11,11 @@ from buildkit.base.context import Context
 from buildkit.base.errors import BuildkitError, InputError, Interrupted, SourceError
 from buildkit.base.secrets import mask
 from buildkit.model.options import Options
+from buildkit.source import wheel_metadata
 from buildkit.source.recipes import lookup
 from buildkit.source.recipes.projects import projects_of
 from buildkit.source.targets import Target, parse_target
 from buildkit.target.packages import name_in
-from buildkit.wheels import wheel
 from buildkit.workflows.build.request import BuildRequest
 
 
@@ -95,9 +95,9 @@ def in_order(requests: Sequence[BuildRequest], context: Context) -> list[BuildRe
 def _required(request: BuildRequest, context: Context) -> frozenset[str]:
     if request.found:
         return request.found.requires
-    with suppress(BuildkitError, OSError, *wheel.DAMAGE):  # the build raises it again, and leaves a record
+    with suppress(BuildkitError, OSError, *wheel_metadata.DAMAGE):  # the build raises it again, and leaves a record
         if _is_wheel(request) and (path := Target(request.target).path):
-            return frozenset(map(name_in, wheel.requires(path)))
+            return frozenset(map(name_in, wheel_metadata.requires(path)))
         if recipe := lookup.named_recipe(request.target, context.env):
             return frozenset(map(canonicalize_name, recipe.after + recipe.needs))
     return frozenset()

@@ -27,10 +27,11 @@ from buildkit.plan.planner import check_options
 from buildkit.plan.prebuilt import uncovered
 from buildkit.report.advise.wheel_fit import gpu_misfit, misfits, provenance_misfit
 from buildkit.report.explain import diagnostic, kinds
+from buildkit.source import wheel_metadata
 from buildkit.source.sdist import file_name
 from buildkit.source.targets import Target
 from buildkit.target.packages import Package
-from buildkit.wheels import binary, installed, wheel
+from buildkit.wheels import binary, installed
 from buildkit.wheels.keys import torch_input
 from buildkit.workflows.build import checks
 from buildkit.workflows.build.candidates import Candidate, Installed, Preview
@@ -56,7 +57,7 @@ class GivenBuild(PlannedBuild):
         return self.spec.plan.name
 
     def requirements(self, *, may_run_setup: bool = False) -> list[str]:
-        return wheel.requires(self.file.path)
+        return wheel_metadata.requires(self.file.path)
 
     def why_not(self, package: Package) -> str | None:
         receipt = RECEIPT.read_or_none(package.info / RECEIPT_NAME)
@@ -122,7 +123,7 @@ def candidates(request: BuildRequest, facts: Facts, context: Context) -> list[Ca
     if missing := rules.torch_objection(facts):
         raise Refusal(missing.id, missing.message, missing.fix)
     path, location = _fetched(request.target, context)
-    file, name = Wheel(path, files.sha256(path)), wheel.project_name(path)
+    file, name = Wheel(path, files.sha256(path)), wheel_metadata.project_name(path)
     _refuse(path, misfits(str(path), facts))
     if name == "torch":
         raise InputError("bad-arguments", "buildkit never changes torch.", "Install that wheel with pip.")
@@ -185,11 +186,11 @@ def _unpacked(path: Path, folder: Path) -> tuple[Provenance | None, list[Path]]:
     """A wheel's provenance, if it is ours, and its compiled files."""
     try:
         with zipfile.ZipFile(path) as packed:
-            own = f"{wheel.info_folder(packed)}/{PROVENANCE_NAME}"
+            own = f"{wheel_metadata.info_folder(packed)}/{PROVENANCE_NAME}"
             names = [name for name in packed.namelist() if binary.is_compiled(Path(name))]
             provenance = PROVENANCE.read(Path(packed.extract(own, folder))) if own in packed.namelist() else None
             return provenance, [Path(packed.extract(name, folder)) for name in names]
-    except wheel.DAMAGE as error:
+    except wheel_metadata.DAMAGE as error:
         raise SourceError(
             "wheel-invalid", f"{path.name} is not a sound wheel: {error}.", "Download it again."
         ) from None
