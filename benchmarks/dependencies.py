@@ -9,14 +9,14 @@ from pathlib import Path
 
 from benchmarks.measure import environment, measure
 
-REQUIREMENTS = "transformers\ntimm\nopencv-python\nsupervision\n"
+REQUIREMENTS = "transformers\ntimm\nopencv-python\nsupervision\ntorch==2.14.1\n"  # or pip would replace torch
 
 
 def install(tool: str, folder: Path, caches: Path) -> tuple[float, set[str]]:
-    """The seconds that it took, and what was installed. The environment has a CPU torch and NumPy already."""
-    python, file = environment("cpu", folder), folder / "requirements.txt"
+    """The seconds that it took, and what was installed. The environment has torch and NumPy already."""
+    python, file = environment("cuda13", folder), folder / "requirements.txt"
     file.write_text(REQUIREMENTS)
-    commands = {
+    commands: dict[str, list[str | Path]] = {
         "pip": [sys.executable, "-m", "pip", "--python", python, "install", "-r", file],
         "buildkit": [Path(sys.executable).with_name("buildkit"), "build", "--python", python, "-r", file],
     }
@@ -38,7 +38,8 @@ def main() -> None:
                 for tool in ("pip", "buildkit"):
                     wall, installed[tool] = install(tool, Path(folder, f"{tool}-{cache}"), Path(folder))
                     seconds.setdefault((cache, tool), []).append(wall)
-    print(f"{len(installed['pip'])} packages. Installed by only one of the two: {installed['pip'] ^ installed['buildkit'] or 'none'}")
+    differing = installed["pip"] ^ installed["buildkit"]
+    print(f"{len(installed['pip'])} packages. Installed by only one of the two: {differing or 'none'}")
     for cache in ("empty", "warm"):
         theirs, ours = (statistics.median(seconds[cache, tool]) for tool in ("pip", "buildkit"))
         print(f"{cache} cache: pip {theirs:.1f} s, buildkit {ours:.1f} s, {theirs / ours:.1f} times as fast")

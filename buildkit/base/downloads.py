@@ -1,17 +1,12 @@
 """Downloads that retry, resume, and never hang."""
 
-import base64
 import http.client
 import io
-import netrc
 import os
-import ssl
 import time
 import urllib.error
 import urllib.request
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -21,6 +16,7 @@ from buildkit.base import files
 from buildkit.base.context import Context
 from buildkit.base.errors import SourceError
 from buildkit.base.events import Progress, Waiting
+from buildkit.base.http_handlers import Access, opener
 from buildkit.base.secrets import mask, without_login
 from buildkit.base.text import size
 
@@ -42,18 +38,6 @@ class TransientError(SourceError):
 
 class NotFound(SourceError):
     """The server has no such file."""
-
-
-@dataclass(frozen=True)
-class Access:
-    """How to reach a server, where the user's pip settings say more than the usual variables do."""
-
-    certificates: str | None = None
-    client_certificate: str | None = None
-    proxy: str | None = None
-    trusted_hosts: tuple[str, ...] = ()
-    accept: str = "*/*"
-    is_optional: bool = False  # then a server that gives nothing gets one short try, and a very slow one a few
 
 
 DIRECT = Access()
@@ -179,28 +163,14 @@ class _Transfer:
                 raise self._error(TransientError, f"the connection closed after {self.out.tell()} of {total} bytes")
 
     def _open(self) -> http.client.HTTPResponse:
-        parts = urlsplit(self.url)
         headers = {"User-Agent": f"buildkit/{__version__}", "Accept": self.access.accept}
         if self.out.tell() and (self.validator or self.is_hashed):
             headers |= {"Range": f"bytes={self.out.tell()}-"} | ({"If-Range": self.validator} if self.validator else {})
         address = urllib.parse.quote(without_login(self.url), safe="%/:?&=#+,;@~[]!$'()*")
         request = urllib.request.Request(address, headers=headers)
-        handlers: list[urllib.request.BaseHandler] = [_Login(self.url, self.context.env.get("NETRC"))]
-        if parts.scheme == "https":
-            trusted = self.access.certificates
-            is_folder = bool(trusted and os.path.isdir(trusted))
-            context = (
-                ssl.create_default_context(capath=trusted) if is_folder else ssl.create_default_context(cafile=trusted)
-            )
-            if self.access.client_certificate:
-                context.load_cert_chain(self.access.client_certificate)
-            if {parts.hostname, parts.netloc, "*"} & set(self.access.trusted_hosts):
-                context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-            handlers.append(urllib.request.HTTPSHandler(context=context))
-        if self.access.proxy:
-            handlers.append(urllib.request.ProxyHandler(dict.fromkeys(("http", "https"), self.access.proxy)))
-        opener = urllib.request.build_opener(*handlers)
-        response: http.client.HTTPResponse = opener.open(request, None, self._stall_seconds)
+        response: http.client.HTTPResponse = opener(self.url, self.access, self.context).open(
+            request, None, self._stall_seconds
+        )
         return response
 
     def _guarded(self, step: Callable[[], T]) -> T:
@@ -230,28 +200,3 @@ class _Transfer:
     def _error(self, kind: type[SourceError], why: str) -> SourceError:
         message = mask(f"Cannot download {self.url}: {why}.")
         return kind("download-failed", message, "Check the address, the network and HTTPS_PROXY.")
-
-
-class _Login(urllib.request.BaseHandler):
-    """A handler that adds the login from the URL or netrc. The URL's login never leaves its own server."""
-
-    def __init__(self, url: str, netrc_file: str | None) -> None:
-        self.url, self.netrc_file = url, netrc_file
-
-    def http_request(self, request: urllib.request.Request) -> urllib.request.Request:
-        same_server = urlsplit(request.full_url)[:2] == urlsplit(without_login(self.url))[:2]
-        if login := _login(self.url if same_server else request.full_url, self.netrc_file):
-            request.add_unredirected_header("Authorization", "Basic " + base64.b64encode(login.encode()).decode())
-        return request
-
-    https_request = http_request
-
-
-def _login(url: str, netrc_file: str | None) -> str | None:
-    parts = urlsplit(url)
-    if parts.username:
-        return f"{unquote(parts.username)}:{unquote(parts.password or '')}"
-    with suppress(OSError, netrc.NetrcParseError):
-        if found := netrc.netrc(netrc_file).hosts.get(parts.hostname or ""):
-            return f"{found[0]}:{found[2]}"
-    return None

@@ -11,6 +11,7 @@ from urllib.parse import quote
 from buildkit.base import downloads, files, schema
 from buildkit.base.context import Context
 from buildkit.base.errors import InputError, Notice, SourceError
+from buildkit.base.http_handlers import Access
 from buildkit.base.secrets import mask, without_login
 from buildkit.base.text import command_line
 from buildkit.model.facts import Python
@@ -63,7 +64,7 @@ class Fetcher:
         origin = source.origin if source.folder else replace(source.origin, subdirectory=wanted.subdirectory)
         return replace(source, origin=origin, submodules=wanted.submodules)
 
-    def release(self, release: Release, access: downloads.Access) -> tuple[Source, Path]:
+    def release(self, release: Release, access: Access) -> tuple[Source, Path]:
         """An sdist that the resolver has chosen, and its file. From now on NAME==VERSION means that file."""
         origin, local = Origin(Kind.SDIST, release.name, release.version), Target(release.url).path
         source = self._download(
@@ -176,7 +177,7 @@ class Fetcher:
         return self._from_archive(path, replace(known, location=origin.location, subdirectory=origin.subdirectory))
 
     def _download(
-        self, origin: Origin, url: str, sha256: str | None, *, stable: bool, access: downloads.Access = downloads.DIRECT
+        self, origin: Origin, url: str, sha256: str | None, *, stable: bool, access: Access = downloads.DIRECT
     ) -> Source:
         """Download an archive into the cache. A `stable` address always gives the same bytes, so once is enough."""
         if (stable or sha256 or self.context.offline) and (known := self._cached(origin, sha256)):

@@ -7,6 +7,7 @@ from packaging.version import Version
 from buildkit.base import downloads
 from buildkit.base.context import Context
 from buildkit.base.errors import SourceError
+from buildkit.base.http_handlers import Access
 from buildkit.base.secrets import mask
 from buildkit.base.text import decode
 from buildkit.model.facts import Python
@@ -35,8 +36,8 @@ def fetch(link: Link, folder: Path, context: Context) -> Path:
     return folder / file_name(link.url)
 
 
-def _access(context: Context) -> downloads.Access:
-    return downloads.Access(context.env.get("REQUESTS_CA_BUNDLE"), is_optional=True)
+def _access(context: Context) -> Access:
+    return Access(context.env.get("REQUESTS_CA_BUNDLE"), is_optional=True)
 
 
 def _fits(link: Link, project: str, version: str, python: Python) -> bool:

@@ -1,6 +1,7 @@
 """Finding a source distribution on the user's package indexes (PEP 503 and PEP 691)."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -17,6 +18,7 @@ from packaging.version import Version
 from buildkit.base import downloads, files
 from buildkit.base.context import Context
 from buildkit.base.errors import InputError, SourceError
+from buildkit.base.http_handlers import Access
 from buildkit.base.secrets import mask
 from buildkit.base.text import decode, dotted, numbers
 from buildkit.model.facts import Python
@@ -53,7 +55,7 @@ class Link:
 
 
 def file_name(url: str) -> str:
-    return Path(unquote(urlsplit(url).path)).name
+    return re.split(r"[/\\]", unquote(re.split("[?#]", url)[0]))[-1]
 
 
 def wheel_rank(url: str, python: Python) -> int:
@@ -115,7 +117,7 @@ def parse_page(page: str, address: str) -> list[Link]:
     found = []
     for link in links:
         with suppress(ValueError):
-            found.append(replace(link, url=urljoin(address, link.url)))
+            found.append(link if link.url.startswith("https://") else replace(link, url=urljoin(address, link.url)))
     return [link for link in found if address.startswith("file:") or link.url.startswith("http")]
 
 
@@ -139,7 +141,7 @@ def find(project: str, ref: str | None, python: Python, settings: IndexSettings,
             found.setdefault(version, []).append(link)
     chosen = wanted or max(allowed.filter(found), default=None)
     if chosen in found:
-        return found[chosen]
+        return [replace(link, url=settings.with_login(link.url)) for link in found[chosen]]
     if failure:
         raise failure
     newest = ", ".join(map(str, sorted(found)[-5:]))
@@ -156,7 +158,7 @@ def listed(project: str, settings: IndexSettings, context: Context) -> tuple[lis
         try:
             if (key := ("links", page)) not in context.answers:
                 context.answers[key] = _links(page, replace(settings.access, accept=_ACCEPT), context)
-            links += [replace(link, url=settings.with_login(link.url)) for link in context.answers[key]]
+            links += context.answers[key]
         except downloads.NotFound:
             continue
         except SourceError as error:
@@ -165,7 +167,7 @@ def listed(project: str, settings: IndexSettings, context: Context) -> tuple[lis
     return links, failure
 
 
-def _links(page: str, access: downloads.Access, context: Context) -> list[Link]:
+def _links(page: str, access: Access, context: Context) -> list[Link]:
     if not is_url(page) or page.startswith("file:"):
         path = Path(url2pathname(urlsplit(page).path) if is_url(page) else page).expanduser().absolute()
         listing = path if path.is_file() else path / "index.html"

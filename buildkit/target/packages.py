@@ -148,7 +148,12 @@ def applicable(lines: list[str], python: Python, extra: str = "") -> list[Requir
     """Parse requirements, and keep the valid ones whose markers hold for this Python."""
     found = []
     for line in lines:
-        if not extra and re.search(r"; *extra *== *['\"][\w.-]+['\"]$", line):  # the most of some packages' lines
+        only_for = re.search(r"(?:;| and) *extra *== *['\"]([\w.-]+)['\"]$", line)  # the most of some packages' lines
+        if (
+            only_for
+            and canonicalize_name(only_for[1]) != canonicalize_name(extra)
+            and " or " not in line.rpartition(")")[2]
+        ):
             continue
         try:
             requirement = Requirement(line)

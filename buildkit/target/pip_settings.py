@@ -9,9 +9,10 @@ from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name
 
-from buildkit.base import downloads, process
+from buildkit.base import process
 from buildkit.base.context import Context
 from buildkit.base.errors import Refusal
+from buildkit.base.http_handlers import Access
 from buildkit.base.secrets import without_login
 from buildkit.model.facts import Python
 
@@ -33,7 +34,7 @@ class IndexSettings:
 
     indexes: tuple[str, ...]
     find_links: tuple[str, ...]
-    access: downloads.Access
+    access: Access
     switches: frozenset[str] = frozenset()  # such as pre, prefer-binary and require-hashes
     formats: tuple[tuple[str, str], ...] = ()  # each only-binary and no-binary, with one name or :all:, in order
     constraints: tuple[str, ...] = ()  # files
@@ -87,9 +88,7 @@ def index_settings(python: Python, context: Context) -> IndexSettings:
     if "no-index" not in switches:
         indexes = [settings.get("index-url") or _default_index(python, context), *lists["extra-index-url"]]
     certificates = settings.get("cert") or context.env.get("REQUESTS_CA_BUNDLE") or context.env.get("CURL_CA_BUNDLE")
-    access = downloads.Access(
-        certificates, settings.get("client-cert"), settings.get("proxy"), (*lists["trusted-host"],)
-    )
+    access = Access(certificates, settings.get("client-cert"), settings.get("proxy"), (*lists["trusted-host"],))
     return IndexSettings(
         tuple(indexes), tuple(lists["find-links"]), access, frozenset(switches), tuple(formats), (*lists["constraint"],)
     )

@@ -2,8 +2,9 @@
 
 import filecmp
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -35,14 +36,15 @@ def replacements(staged: StagedWheels, python: Python, journal: Journal, *, forc
     old = {path: each.name for each in replaced for path in _files_of(each) if any(map(path.is_relative_to, roots))}
     new = staged.files()
     projects = old | {path: staged.owners[source] for path, source in new.items()}
-    tops = {_levels(path, sites)[0].name for path in projects}
+    folders = cache(partial(_folders_down_to, sites))
+    tops = {(*folders(path.parent), path)[0].name for path in projects}
     others = _owners([each for each in present if each not in replaced], tops, old)
     _refuse_overwriting(new, others, journal, force=force)
     unchanged = {path for path in projects.keys() & others.keys() if path not in new or _is_same(new[path], path)}
     shared = {parent for path in others for parent in path.parents}
     entries: dict[Path, list[Path]] = {}
-    for path in sorted(projects.keys() - unchanged):
-        entries.setdefault(next((each for each in _levels(path, sites) if each not in shared), path), []).append(path)
+    for path in sorted(projects.keys() - unchanged, key=str):
+        entries.setdefault(next((each for each in folders(path.parent) if each not in shared), path), []).append(path)
     found = [
         Replacement(
             entry,
@@ -102,10 +104,9 @@ def _owners(others: list[Package], tops: set[str], old: dict[Path, str]) -> dict
     return found
 
 
-def _levels(path: Path, sites: Iterable[Path]) -> list[Path]:
-    """From the top-level entry that holds a file down to the file. Outside the site folders, only the file."""
-    inside = [parent for parent in path.parents if any(site in parent.parents for site in sites)]
-    return [*reversed(inside), path]
+def _folders_down_to(sites: set[Path], folder: Path) -> list[Path]:
+    """From the top-level entry that holds a folder down to that folder. Outside the site folders there are none."""
+    return [each for each in (*reversed(folder.parents), folder) if not sites.isdisjoint(each.parents)]
 
 
 def _is_same(staged: Path, present: Path) -> bool:

@@ -1,6 +1,7 @@
 """Wheels unpacked aside, laid out exactly as they will lie in the target."""
 
 import filecmp
+import os
 import warnings
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -31,7 +32,8 @@ class StagedWheels:
 
     def files(self) -> dict[Path, Path]:
         """Each staged file, by its place in the target."""
-        return {self.anchor / path.relative_to(self.root): path for path in self.owners}
+        start = len(str(self.root)) + 1
+        return {self.anchor / str(path)[start:]: path for path in self.owners}
 
     def contents(self) -> Contents:
         """What the built wheel, as opposed to its dependencies, has in the site folders."""
@@ -51,30 +53,40 @@ def stage(
 
     Only with `force` may one overwrite a file of another's.
     """
+    from concurrent.futures import ThreadPoolExecutor
+
     files.remove(root)
+    apart = {each: root.with_name(f"unpacked-{at}") for at, each in enumerate((*dependencies, wheel))}
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        unpacked = list(pool.map(lambda each: _unpack(each, python, apart[each], (notes or {}).get(each, {})), apart))
     owners: dict[Path, str] = {}
-    for each in (*dependencies, wheel):
-        apart = root.with_name("unpacked")
-        _unpack(each, python, apart, (notes or {}).get(each, {}))
-        for source in _files_in(apart):
-            path = root / source.relative_to(apart)
-            if each == wheel and path in owners and not force and not filecmp.cmp(source, path, shallow=False):
-                message = f"{wheel.name} would overwrite {path.name} of its dependency {owners[path]}."
+    for (each, folder), names in zip(apart.items(), unpacked, strict=True):
+        paths = {name: root / name for name in names}
+        for name in (name for name, path in paths.items() if each == wheel and not force and path in owners):
+            if not filecmp.cmp(folder / name, root / name, shallow=False):
+                message = f"{wheel.name} would overwrite {paths[name].name} of its dependency {owners[paths[name]]}."
                 raise InstallError("file-conflict", message, "Nothing was changed. Add --force to use the project's.")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            owners[source.replace(path)] = project_name(each)
-        files.remove(apart)
+        owners |= dict.fromkeys(paths.values(), project_name(each))
+        _move_over(folder, root)
     anchor = Path(python.site.anchor)
     sites = tuple(dict.fromkeys(root / python.scheme[key].relative_to(anchor) for key in ("platlib", "purelib")))
     versions = {project_name(each): each.name.split("-")[1] for each in (wheel, *dependencies)}
     return StagedWheels(root, anchor, sites, owners, versions)
 
 
-def _files_in(root: Path) -> list[Path]:
-    return sorted(path for path in root.rglob("*") if path.is_file() and path.parent.name != "__pycache__")
+def _move_over(source: Path, destination: Path) -> None:
+    """Move a file or folder. Two folders are merged, and a file replaces another."""
+    if source.is_dir() and destination.is_dir():
+        for child in source.iterdir():
+            _move_over(child, destination / child.name)
+        source.rmdir()
+    else:
+        source.replace(destination)
 
 
-def _unpack(wheel: Path, python: Python, root: Path, notes: dict[str, bytes]) -> None:
+def _unpack(wheel: Path, python: Python, root: Path, notes: dict[str, bytes]) -> list[str]:
+    """Returns the files' paths from `root`."""
     import installer
     from installer.destinations import SchemeDictionaryDestination
     from installer.exceptions import InstallerError
@@ -89,8 +101,9 @@ def _unpack(wheel: Path, python: Python, root: Path, notes: dict[str, bytes]) ->
         overwrite_existing=True,
     )
     try:
-        with WheelFile.open(wheel) as source, warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with WheelFile.open(wheel) as source:
             installer.install(source, destination, {"INSTALLER": b"buildkit\n", **notes})
     except (InstallerError, zipfile.BadZipFile, ValueError, KeyError) as error:
         raise InstallError("wheel-invalid", f"{wheel.name} is not a sound wheel: {error}", "Try --no-cache.") from None
+    folders = ((os.path.relpath(folder, root), names) for folder, _, names in os.walk(root))
+    return sorted(os.path.join(folder, name) for folder, names in folders for name in names)

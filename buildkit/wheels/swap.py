@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildkit.base import files, schema, signals
+from buildkit.base import files, owners, schema, signals
 from buildkit.base.claims import claimed
 from buildkit.base.context import Context
 from buildkit.base.errors import InstallError, Interrupted, Notice
@@ -54,6 +54,18 @@ def exclusive(site: Path, context: Context) -> Iterator[None]:
         finally:
             if not (site / FOLDER / _JOURNAL).exists():
                 _pointer(site, context).unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_in(site: Path) -> Iterator[Path]:
+    """A folder from which staged files go into the target with no copy. Use it inside `exclusive`."""
+    folder = site / FOLDER / f"{files.PARTIAL}{owners.new_name()}"
+    try:
+        folder.mkdir()
+        shutil.copymode(site / FOLDER, folder)
+        yield folder
+    finally:
+        files.remove(folder)
 
 
 def recover(site: Path, context: Context) -> None:
@@ -152,9 +164,12 @@ class _Swap:
         for at, entry in enumerate(entries):
             new = self._folder / "new" / str(at)
             for path in (*entry.new, *entry.kept):
-                place = new / path.relative_to(entry.path)
-                place.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(entry.new.get(path, path), place, follow_symlinks=False)
+                source, place = str(entry.new.get(path, path)), str(new) + str(path).removeprefix(str(entry.path))
+                os.makedirs(os.path.dirname(place), exist_ok=True)
+                if source.startswith(str(self._folder) + os.sep):
+                    os.rename(source, place)
+                else:  # a copy gets the group and the permissions that files get in this place
+                    shutil.copy2(source, place, follow_symlinks=False)
             steps.append(Step(os.path.relpath(entry.path, self._site), entry.project, _stamp(entry.path), _stamp(new)))
         files.write(self._folder / _JOURNAL, schema.to_json(SwapJournal(tuple(steps))))
         (self._folder / _JOURNAL).chmod(0o644)

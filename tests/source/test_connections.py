@@ -9,6 +9,7 @@ import pytest
 
 from buildkit.base import downloads
 from buildkit.base.errors import SourceError
+from buildkit.base.http_handlers import Access
 from buildkit.provide.toolkits.condarc import read_settings
 from buildkit.wheels.stores import open_store
 from tests.support.kit import buildkit, context, tool, write
@@ -48,7 +49,7 @@ def test_a_folder_of_certificates(server, certificates, tmp_path):
     write(server.folder, {"file": "content"})
     with pytest.raises(SourceError):
         downloads.download(f"{server.url}/file", tmp_path / "file", context())
-    downloads.download(f"{server.url}/file", tmp_path / "file", context(), downloads.Access(str(certificates)))
+    downloads.download(f"{server.url}/file", tmp_path / "file", context(), Access(str(certificates)))
     assert (tmp_path / "file").read_text() == "content"
 
 

@@ -120,7 +120,8 @@ class AsOf:
 
     def _is_later(self, release: Release) -> bool:
         return release.is_wheel and any(
-            each.uploaded > self._day and each.url == release.url for each in self._listed[release.name]
+            each.uploaded > self._day and sdist.file_name(each.url) == sdist.file_name(release.url)
+            for each in self._listed[release.name]
         )
 
     def _notices(self, chosen: Chosen, needs: Sequence[Need]) -> list[Notice]:

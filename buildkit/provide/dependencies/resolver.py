@@ -91,6 +91,10 @@ class _Resolver:
         if unfit := self._for_older_pythons(fetched):
             self._needs += unfit
             return True
+        for wanted in filter(None, map(self._target.build_for_torch, fetched)):
+            if not self._runs.failure_of([*self._needs, wanted]):
+                self._needs.append(wanted)
+                return True
         if self._options.deps and self._options.install:
             broken = self._target.broken_pins({name: each.version for name, each in chosen.items()})
             if broken := [each for each in broken if each not in self._dropped]:
@@ -115,7 +119,8 @@ class _Resolver:
         general = [each for each in fetched if f"-{python.abi}-" not in file_name(each.url) and not each.is_direct]
         listed, limits = self._uv.links([each.name for each in general]), []
         for release in general:
-            links = [each for each in listed[release.name] if file_name(each.url) == file_name(release.url)]
+            chosen = file_name(release.url)
+            links = [each for each in listed[release.name] if each.pythons and file_name(each.url) == chosen]
             if (path := Target(release.url).path) and release.is_wheel:
                 links.append(Link(release.url, pythons=wheel_metadata.metadata(path).get("Requires-Python", "")))
             if not all(each.runs_on(python) for each in links):
@@ -219,6 +224,10 @@ class _Resolver:
         for each in (each for each in fetched if each.name in present and self._options.install):
             message = f"{each.name} moves from {present[each.name].version} to {each.version}."
             self._journal.warn(Notice("dependency-moved", message))
+        for wanted in filter(None, map(self._target.build_for_torch, fetched)):
+            message = f"No index has {wanted.line}, the build for this torch. Another is used, and may not load."
+            fix = f"For the index that has it:  buildkit advise --torch {present['torch'].version}"
+            self._journal.warn(Notice("torchvision-mismatch", message, fix))
         extensions = [str(each) for each in fetched if each.name in to_build]
         extensions += [name for name, each in chosen.items() if each.version == ABSENT and name != "torch"]
         pins = self._target.pins({name: each.version for name, each in chosen.items() if not each.is_direct})

@@ -11,7 +11,8 @@ from buildkit.base.events import Journal
 from buildkit.base.secrets import mask, without_login
 from buildkit.base.text import numbers
 from buildkit.model.facts import Python
-from buildkit.model.requirements import Need, Request
+from buildkit.model.requirements import Need, Release, Request
+from buildkit.model.torch_table import release_of
 from buildkit.source.targets import Target
 from buildkit.target import packages
 from buildkit.target.packages import FOLLOW_TORCH, Package, name_in
@@ -54,12 +55,20 @@ class TargetPackages:
         return need
 
     def _suits_torch(self, wanted: Requirement) -> bool:
-        from buildkit.model.torch_table import release_of
-
         if "torch" not in self.present:
             return True
         release = release_of(self.present["torch"].version)
         return any(each in wanted.specifier for each in (release.fitting(name_in(wanted.name)) if release else ()))
+
+    def build_for_torch(self, release: Release) -> Need | None:
+        """For torchvision and its like: the limit to the build with torch's label, such as +cu121, if this is not."""
+        if release.name not in FOLLOW_TORCH or release.is_direct or "torch" not in self.present:
+            return None
+        label, (version, _, own) = self.present["torch"].version.partition("+")[2], release.version.partition("+")
+        known = release_of(self.present["torch"].version)
+        if not known or label not in known.variants.split() or label == (own or known.default):
+            return None
+        return Need(f"{release.name}=={version}+{label}", f"torch's label +{label}", is_constraint=True)
 
     def meeting(self, needs: Sequence[Need], *, deep: bool) -> dict[str, str] | None:
         """The versions of the packages that meet all these needs, if the target has them."""

@@ -10,6 +10,7 @@ from buildkit.base import downloads, files, schema
 from buildkit.base.context import Context
 from buildkit.base.errors import InstallError, Interrupted, SourceError
 from buildkit.base.events import Event, Journal, Progress
+from buildkit.base.http_handlers import Access
 from buildkit.model.facts import Python
 from buildkit.model.requirements import Need, Release
 from buildkit.source.sdist import file_name
@@ -34,7 +35,7 @@ class WheelStore:
     def folder(self) -> Path:
         return self.context.home.cache / "dependencies"
 
-    def fetch(self, releases: Sequence[Release], needs: Sequence[Need], access: downloads.Access) -> list[Path]:
+    def fetch(self, releases: Sequence[Release], needs: Sequence[Need], access: Access) -> list[Path]:
         """The file of each release, downloaded side by side."""
         stop, journal = threading.Event(), self.context.journal
 
@@ -58,7 +59,7 @@ class WheelStore:
                 stop.set()
         return paths
 
-    def _fetch(self, release: Release, context: Context, access: downloads.Access) -> Path:
+    def _fetch(self, release: Release, context: Context, access: Access) -> Path:
         path, local = self.folder / file_name(release.url), Target(release.url).path
         if local and local.parent == self.folder:
             if not self._is_whole(path):

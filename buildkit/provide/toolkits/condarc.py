@@ -11,8 +11,9 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from buildkit.base import downloads, files
+from buildkit.base import files
 from buildkit.base.errors import InputError
+from buildkit.base.http_handlers import Access
 from buildkit.base.process import Environment
 from buildkit.base.text import decode_file
 
@@ -24,7 +25,7 @@ class CondaSettings:
     """The channel's name or address, and how to reach it."""
 
     channel: str
-    access: downloads.Access
+    access: Access
 
 
 def read_settings(env: Environment) -> CondaSettings:
@@ -51,7 +52,7 @@ def read_settings(env: Environment) -> CondaSettings:
     is_off = verify.lower() in ("false", "no", "off", "0")
     is_path = not is_off and verify.lower() not in ("true", "yes", "on", "1", "truststore")
     certificates = os.path.expanduser(verify) if is_path else None
-    access = downloads.Access(certificates, proxy=next(iter(proxies), None), trusted_hosts=("*",) if is_off else ())
+    access = Access(certificates, proxy=next(iter(proxies), None), trusted_hosts=("*",) if is_off else ())
     return CondaSettings(channel, access)
 
 

@@ -10,6 +10,7 @@ from buildkit.base import downloads, files, schema
 from buildkit.base.context import Context
 from buildkit.base.errors import InputError, Refusal, SourceError
 from buildkit.base.events import Progress
+from buildkit.base.http_handlers import Access
 from buildkit.base.secrets import mask
 from buildkit.base.text import decode_file, numbers
 from buildkit.model.cuda_tables import cuda_release, cuda_table
@@ -37,7 +38,7 @@ def install(version: str, platform: str, folder: Path, context: Context, *, libr
     """Fill `folder` with the components that a build needs."""
     base = context.env.get(MIRROR, "").strip() or cuda_table().archives
     base = (base if is_url(base) else Path(base).expanduser().absolute().as_uri()).rstrip("/")
-    access = downloads.Access(context.env.get("REQUESTS_CA_BUNDLE"))
+    access = Access(context.env.get("REQUESTS_CA_BUNDLE"))
     needed = [*_CORE, *(_SINCE_13 if numbers(version) >= (13,) else ()), *(_LIBRARIES if libraries else ())]
     try:
         url, manifest = _manifest(base, version, access, context)
@@ -56,7 +57,7 @@ def install(version: str, platform: str, folder: Path, context: Context, *, libr
     _lay_out_libraries(folder, platform)
 
 
-def _manifest(base: str, version: str, access: downloads.Access, context: Context) -> tuple[str, dict[str, object]]:
+def _manifest(base: str, version: str, access: Access, context: Context) -> tuple[str, dict[str, object]]:
     """The newest manifest of a release that the server has, and its masked address."""
     release = cuda_release(version)
     newest = release.last_patch if release and release.last_patch is not None else 3

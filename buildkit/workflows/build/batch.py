@@ -36,14 +36,18 @@ class Batch:
         if not (self.uv and self.solution.fetched):
             return ()
         python, context = self.uv.python, self.context
-        with context.journal.stage("dependencies"), context.home.scratch() as scratch:
+        with context.journal.stage("download"):
             wheels = dependencies.fetch(self.solution, self.needs, self.uv).wheels
+        with (
+            context.journal.stage("install"),
+            swap.exclusive(python.site, context),
+            swap.scratch_in(python.site) as aside,
+        ):
             first, *others = wheels
-            staged = stage(first, others, python, scratch / "stage", force=True, notes=wheels)
-            with swap.exclusive(python.site, context):
-                warn_of_broken_pins(staged, python, context.journal)
-                entries = replacements(staged, python, context.journal, force=self.options.force)
-                swap.install(entries, python.site, context, lambda: None)
+            staged = stage(first, others, python, aside / "stage", force=True, notes=wheels)
+            warn_of_broken_pins(staged, python, context.journal)
+            entries = replacements(staged, python, context.journal, force=self.options.force)
+            swap.install(entries, python.site, context, lambda: None)
         return tuple(map(str, self.solution.fetched))
 
 

@@ -37,6 +37,8 @@ def of_wheel(wheel: ObtainedWheel) -> Dependencies:
         return Dependencies()
     if package := wheel.package:
         request = request_of(build, package.requires, package.name)
+        if not request.needs:
+            return Dependencies()
         target = TargetPackages(request, python, context.journal)
         needs = target.admitted(request.needs)
         target.announce_kept(needs, build.spec.options.as_of)
