@@ -40,7 +40,11 @@ class Uv:
             if line.lstrip().startswith(("Downloading", "Building")):
                 self.context.journal.emit(Progress(mask(line.strip())))
 
-        config = self._config() | config | {"find_links": [*self._find_links(), *config.get("find_links", ())]}
+        config = (
+            self._config(is_dated=bool(config.get("exclude_newer")))
+            | config
+            | {"find_links": [*self._find_links(), *config.get("find_links", ())]}
+        )
         with self.context.home.scratch() as scratch:
             keys = {key.replace("_", "-"): value for key, value in config.items() if value}
             files.write(scratch / "uv.toml", tomli_w.dumps(keys))
@@ -95,12 +99,14 @@ class Uv:
         kept = [each for each in [self.context.home.cache / "dependencies"] if each.is_dir()]
         return [*(each for each in given if not each.startswith("http")), *map(str, kept)]
 
-    def _config(self) -> dict[str, Any]:
-        settings = self.settings
+    def _config(self, *, is_dated: bool) -> dict[str, Any]:
+        """A run for a past day cannot miss a new upload, so it may use the index's pages of the last minutes."""
+        settings, cache = self.settings, self.context.home.tool_cache("uv")
+        kept = {"cache-control": {"api": "max-age=600", "files": "max-age=600"}} if is_dated else {}
         indexes = [each for each in settings.indexes if each.startswith("file:") or not self.context.offline]
         return {
-            "cache_dir": str(self.context.home.tool_cache("uv")),
-            "index": [{"url": url, "default": at == 0} for at, url in enumerate(indexes)],
+            "cache_dir": str(cache / ("dated" if is_dated else "current")),
+            "index": [{"url": url, "default": at == 0, **kept} for at, url in enumerate(indexes)],
             "no_index": not indexes,
             "index_strategy": "unsafe-best-match",  # as pip chooses
             "offline": self.context.offline,

@@ -64,6 +64,13 @@ class Package:
         return {}
 
     @property
+    def is_from_index(self) -> bool:
+        """Whether pip or the like took it from a package index as it was, so that another release may replace it."""
+        is_built = "+" in self.version or (self.info / RECEIPT_NAME).exists()
+        is_condas = files.read_or_empty(self.info / "INSTALLER").startswith("conda")
+        return self.info.suffix == ".dist-info" and not (is_built or is_condas or self.direct_url)
+
+    @property
     def file_hash(self) -> str | None:
         """The SHA-256 of the file that it was installed from, if that was given by its address."""
         return str((self.direct_url.get("archive_info") or {}).get("hashes", {}).get("sha256", "")) or None

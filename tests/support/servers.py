@@ -19,6 +19,8 @@ class Handler(http.server.SimpleHTTPRequestHandler):
         server = self.server
         server.requests.append((self.path, self.headers))
         fault = server.faults.pop(0) if server.faults else server.always
+        if self.path == server.slow_path and self.headers["User-Agent"].startswith("buildkit"):
+            fault, server.is_slow = "trickle", True
         with suppress(ConnectionError):
             if fault:
                 getattr(self, f"fault_{fault}", lambda: self.answer(int(fault)))()
@@ -90,6 +92,7 @@ def serving(folder):
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=str(folder)))
     server.faults, server.always, server.requests, server.smart = [], None, [], True
     server.over, server.url, server.folder = threading.Event(), f"http://127.0.0.1:{server.server_port}", folder
+    server.slow_path, server.is_slow = None, False  # a file that buildkit's own downloader gets slowly
     server.handle_error = lambda *arguments: None
     threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
     try:

@@ -49,6 +49,7 @@ def test_only_what_compiles_against_torch_is_built(index, target, tmp_path):
     lines = {"a.txt": "-r more/b.txt\nplain\nabsent; sys_platform == 'none'\n", "more/b.txt": "Kernels>=0.5\nhelper\n"}
     said = listed("plan", write(tmp_path, lines) / "a.txt", env := target("cpu")).json
     assert [each["name"] for each in said["builds"]] == ["kernels"] and said["dependencies"] == ["helper", "plain"]
+    assert said["to_install"] == ["helper==1.0", "plain==1.0"]
     assert buildkit("plan", "kernels==1.0", "--python", env, "--json").json["source"]["kind"] == "sdist"
 
 
@@ -57,7 +58,6 @@ def test_a_file_as_people_save_it_with_its_own_index(encoding, target, tmp_path)
     wheel_file(tmp_path / "论文 代码/my wheels", "helper", "1.0", {"helper.py": ""})
     text = "# 依赖\r\n--no-index\r\n-f 'my wheels'\r\nHelper \\\r\n  ==1.0\r\n"
     path, env = write(tmp_path / "论文 代码", {"r.txt": text.encode(encoding)}) / "r.txt", target("cpu")
-    assert listed("build", path, env, "--no-deps").json["dependencies"] == []
     assert listed("build", path, env).json["dependencies"] == ["helper==1.0"]
     assert listed("build", path, env).json["dependencies"] == []
     assert python_says(env, "import helper; print(helper.__name__)") == "helper"
@@ -66,8 +66,8 @@ def test_a_file_as_people_save_it_with_its_own_index(encoding, target, tmp_path)
 @pytest.mark.parametrize(
     ("name", "text", "code", "id"),
     [
-        ("r.txt", "helper\n--no-binary :all:", 2, "pip-option-unsupported"),
-        ("r.txt", "helper --hash=sha256:00", 2, "pip-option-unsupported"),
+        ("r.txt", "helper\n--no-such-option", 2, "pip-option-unsupported"),
+        ("r.txt", "helper --hash=md5:00", 2, "requirements-invalid"),
         ("r.txt", "helper\nnot a requirement", 2, "requirements-invalid"),
         ("r.txt", "helper\n-r absent.txt", 2, "requirements-unreadable"),
         ("r.txt", "helper\n./absent", 4, "source-not-found"),

@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from buildkit.base.errors import Notice
+from buildkit.base.events import Progress
 from buildkit.model.requirements import Need, Release
 from buildkit.provide.dependencies.uv_compile import NoSolution, UvCompile
 from buildkit.source import sdist
@@ -31,11 +32,13 @@ class AsOf:
         today = self._resolver.run(needs)  # a conflict that no date would cure is raised here
         free = {*FOLLOW_TORCH, *(name for name in self._fetched(today) if not self._release_of_the_day(name))}
         chosen, tried = None, set[str]()
-        while not chosen:
+        while chosen is None:
             try:
                 chosen = self._run(needs, dict.fromkeys(free, None))
             except NoSolution as failure:
-                named = set(re.findall(r"`([\w.-]+)`", failure.result.output.partition("\nhint: ")[2])) - free
+                named = (
+                    set(re.findall(r"`([\w.-]+)` was filtered", failure.result.output.partition("\nhint: ")[2])) - free
+                )
                 if not (named := named or set(today) - free):
                     raise
                 free |= named
@@ -46,8 +49,9 @@ class AsOf:
                 chosen = None
         limits: dict[str, str | None] = dict.fromkeys(free, None)
         for name in sorted(free.intersection(self._fetched(chosen)) - set(FOLLOW_TORCH)):
+            self._resolver.uv.context.journal.emit(Progress(f"the nearest release of {name}"))
             chosen = self._earliest(name, needs, limits) or chosen
-        self.notices = self._notices(chosen, needs)
+        self.notices = self._notices(chosen, needs, free)
         return chosen
 
     def _run(self, needs: Sequence[Need], limits: dict[str, str | None]) -> Chosen:
@@ -75,9 +79,19 @@ class AsOf:
         return max((version for version in earlier if all(version in each for each in limits)), default=None)
 
     def _is_unfit(self, release: Release, needs: Sequence[Need]) -> bool:
-        """Whether it has no wheel, or is not the day's. Another package's limit may be the reason for that."""
-        wanted = self._release_of_the_day(release.name, needs)
-        return not release.is_wheel or not wanted or Version(release.version) < wanted
+        """Whether it has no wheel, or is older than the day's because that has none."""
+        if not (release.is_wheel and (wanted := self._release_of_the_day(release.name, needs))):
+            return True
+        return Version(release.version) < wanted and not self._has_wheel(release.name, wanted)
+
+    def _has_wheel(self, name: str, version: Version) -> bool:
+        return any(each.release_of(name) == version for each in self._wheels(name))
+
+    def _wheels(self, name: str) -> list[sdist.Link]:
+        """Those for this Python."""
+        python = self._resolver.uv.python
+        usable = (each for each in self._listed[name] if not each.yanked and each.runs_on(python))
+        return [each for each in usable if sdist.wheel_rank(each.url, python) < sdist.NO_WHEEL]
 
     def _gaining_by_a_later(self, unfit: set[str], needs: Sequence[Need], chosen: Chosen, free: set[str]) -> set[str]:
         """Those of them that get a later wheel with no date, unless the earlier wheel that they have is nearer."""
@@ -93,10 +107,7 @@ class AsOf:
 
     def _later_days(self, name: str) -> list[str]:
         """Those after that day on which it got a wheel for this Python."""
-        fitting = (
-            each for each in self._listed[name] if sdist.wheel_rank(each.url, self._resolver.uv.python) < sdist.NO_WHEEL
-        )
-        return sorted({each.uploaded for each in fitting if each.uploaded > self._day and not each.yanked})
+        return sorted({each.uploaded for each in self._wheels(name) if each.uploaded > self._day})
 
     def _earliest(self, name: str, needs: Sequence[Need], limits: dict[str, str | None]) -> Chosen | None:
         """Hold a package to the earliest day that gives it a fit wheel. Most often that is one of the first two."""
@@ -124,16 +135,21 @@ class AsOf:
             for each in self._listed[release.name]
         )
 
-    def _notices(self, chosen: Chosen, needs: Sequence[Need]) -> list[Notice]:
+    def _notices(self, chosen: Chosen, needs: Sequence[Need], free: set[str]) -> list[Notice]:
         fetched, notices = self._fetched(chosen), []
         if undated := [name for name in fetched if not self._dates(name)]:
             message = f"The index gives no dates for {', '.join(undated)}, so --as-of has no say there."
             notices.append(Notice("index-without-dates", message, "For dates, use an index that gives upload times."))
+        others = []
         for name in (each for each in fetched if each not in undated):
-            if Version(chosen[name].version) != (wanted := self._release_of_the_day(name, needs)):
-                why = f"{wanted}, the release of {self._day}, does not fit" if wanted else f"it had none by {self._day}"
-                message = f"{name} {chosen[name].version} is the nearest release that fits here: {why}."
-                notices.append(Notice("nearest-release", message))
+            version, wanted = Version(chosen[name].version), self._release_of_the_day(name, needs)
+            if version != wanted and (name in free or not (wanted and self._has_wheel(name, wanted))):
+                others.append(f"{name} {version} (for {wanted})" if wanted else f"{name} {version} (it had none)")
+        if others:
+            message = (
+                f"Where the release of {self._day} has no wheel for this Python or does not fit, the nearest is used"
+            )
+            notices.append(Notice("nearest-release", f"{message}: {', '.join(others)}."))
         return notices
 
 

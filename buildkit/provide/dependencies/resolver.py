@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 from buildkit.base.errors import BuildkitError, InstallError, Notice, Refusal
@@ -39,8 +40,8 @@ def resolve(request: Request, uv: Uv, options: Options, *, may_build: bool, apar
     needs = target.admitted(request.needs)
     if "PIP_CONSTRAINT" in uv.context.env or target.meeting(needs, deep=options.deps) is None:
         needs += target.admitted(constraints_in(uv))
-    target.announce_kept(needs, options.as_of)
     if (versions := target.meeting(needs, deep=options.deps)) is not None:
+        target.announce_kept(needs, options.as_of)
         return Solution(target.pins(versions))
     uv.context.journal.emit(Progress("resolving"))
     sdists = Sdists(uv, request.from_source, may_build=may_build)
@@ -58,6 +59,8 @@ class _Resolver:
         self._needs, self._target, self._runs, self._sdists = needs, target, runs, sdists
         self._options, self._apart, self._uv, self._journal = options, apart, runs.uv, runs.uv.context.journal
         self._store = WheelStore(self._uv.context)
+        self._as_of = AsOf(options.as_of, runs) if options.as_of else None
+        self._choose = self._as_of.choose if self._as_of else runs.run
         self._dropped: list[Need] = []
         self._set_aside: dict[str, str] = {}
 
@@ -66,10 +69,9 @@ class _Resolver:
             with self._uv.context.home.scratch() as scratch:
                 for each in own_packages.as_wheels([each.line for each in self._needs], self._uv.python, scratch):
                     self._store.keep(each)
-        as_of = AsOf(self._options.as_of, self._runs) if self._options.as_of else None
         while True:
             try:
-                chosen = as_of.choose(self._needs) if as_of else self._runs.run(self._needs)
+                chosen = self._choose(self._needs)
                 if not self._learns_from(chosen):
                     break
             except SdistFailed as failure:
@@ -77,7 +79,7 @@ class _Resolver:
             except NoSolution as failure:
                 if not self._gives_way(failure):
                     raise self._error(failure) from None
-        for notice in as_of.notices if as_of else ():
+        for notice in self._as_of.notices if self._as_of else ():
             self._journal.warn(notice)
         return self._solution(chosen)
 
@@ -95,11 +97,8 @@ class _Resolver:
             if not self._runs.failure_of([*self._needs, wanted]):
                 self._needs.append(wanted)
                 return True
-        if self._options.deps and self._options.install:
-            broken = self._target.broken_pins({name: each.version for name, each in chosen.items()})
-            if broken := [each for each in broken if each not in self._dropped]:
-                self._needs += broken
-                return True
+        if self._options.deps and self._options.install and self._keeps_pins_of_others(chosen):
+            return True
         wheels = (each.name for each in fetched if each.is_wheel and not each.is_direct)
         if unwanted := {name for name in wheels if settings.format_of(name) == "no-binary"}:
             self._runs.no_binary |= unwanted
@@ -112,6 +111,40 @@ class _Resolver:
         is_news = any(self._runs.requires.get(key, lines) != lines for key, lines in known.items())
         self._runs.requires |= known
         return is_news and self._options.deps
+
+    def _keeps_pins_of_others(self, chosen: dict[str, Release]) -> bool:
+        """Add the pins of the installed packages that this choice would break. Returns whether there were any.
+
+        Where such a pin would hold back another package that is asked for, its owner moves instead, if it can.
+        """
+        pins = self._target.broken_pins({name: each.version for name, each in chosen.items()})
+        if not (pins := {pin: owner for pin, owner in pins.items() if pin not in self._dropped}):
+            return False
+        names = {name_in(each.line) for each in self._needs if not each.is_constraint} - {
+            name_in(each.line) for each in pins
+        }
+        asked = [each for each in self._runs.fetched(chosen) if each.name in names and not each.is_direct]
+        within = None
+        with suppress(NoSolution):
+            within = self._choose([*self._needs, *pins])
+        behind = [each for each in asked if within and within[each.name].version != each.version]
+        if behind or not within:
+            movable = {owner.name for owner in pins.values() if owner.is_from_index}
+            wider = [Need(name, "what is installed") for name in sorted(movable)]
+            wider += [pin for pin, owner in pins.items() if owner.name not in movable]
+            wider += [Need(str(each), "the choice for what is asked for", is_constraint=True) for each in asked]
+            self._runs.only_binary |= movable
+            if movable and not self._runs.failure_of([*self._needs, *wider]):
+                self._needs += wider
+                return True
+            for each in behind:
+                limits = ", ".join(f"{pin.line} ({owner.name})" for pin, owner in pins.items())
+                message = f"{each.name} is held back from {each.version} by the pins of installed packages: {limits}."
+                self._journal.warn(
+                    Notice("dependency-held-back", message, "To have it, uninstall those, or name its version.")
+                )
+        self._needs += pins
+        return True
 
     def _for_older_pythons(self, fetched: list[Release]) -> list[Need]:
         """Limits that rule out the releases whose requires-python ends before this Python. uv reads only its start."""
@@ -228,6 +261,8 @@ class _Resolver:
             message = f"No index has {wanted.line}, the build for this torch. Another is used, and may not load."
             fix = f"For the index that has it:  buildkit advise --torch {present['torch'].version}"
             self._journal.warn(Notice("torchvision-mismatch", message, fix))
+        staying = [each for each in self._needs if name_in(each.line) not in {release.name for release in fetched}]
+        self._target.announce_kept(staying, self._options.as_of)
         extensions = [str(each) for each in fetched if each.name in to_build]
         extensions += [name for name, each in chosen.items() if each.version == ABSENT and name != "torch"]
         pins = self._target.pins({name: each.version for name, each in chosen.items() if not each.is_direct})

@@ -117,14 +117,13 @@ class TargetPackages:
             Need(f"{name}==={version}", "what this command builds", True) for name, version in built if version
         ]
 
-    def broken_pins(self, versions: dict[str, str]) -> list[Need]:
-        """The pins that these versions would break, of the installed packages that are not among them."""
+    def broken_pins(self, versions: dict[str, str]) -> dict[Need, Package]:
+        """Each pin that these versions would break, and its owner: an installed package that is not among them."""
         coming = {name: each for name, each in versions.items() if name not in self._request.built}
-        broken = packages.broken_pins(coming, self.present, self._python)
-        return [
-            Need(f"{pin.name}{pin.specifier}", f"{INSTALLED}{owner.name} {owner.version}", True)
-            for owner, pin in broken
-        ]
+        return {
+            Need(f"{pin.name}{pin.specifier}", f"{INSTALLED}{owner.name} {owner.version}", is_constraint=True): owner
+            for owner, pin in packages.broken_pins(coming, self.present, self._python)
+        }
 
     def pins(self, versions: dict[str, str]) -> tuple[str, ...]:
         """Those of these versions that an index could give another machine."""
