@@ -1,9 +1,11 @@
 """What users stored with a release opens whole. The samples are never edited.
 
-Release 0.4.0 made the receipt, and 0.3.0 the others.
+Release 0.4.0 made the receipt, the editable record and the bundle with a dependency, and 0.3.0 the others. The bundles
+lack their build tools, which are not ours to commit.
 """
 
 import json
+import re
 import shlex
 import shutil
 import sysconfig
@@ -15,6 +17,7 @@ import pytest
 from buildkit.base import schema
 from buildkit.model.options import Options
 from buildkit.model.stored import migrations
+from buildkit.model.stored.cache_entry import CACHE_ENTRY
 from buildkit.model.stored.format import FileFormat
 from buildkit.model.stored.provenance import Provenance
 from buildkit.model.stored.record import record_text
@@ -28,7 +31,7 @@ from buildkit.workflows import sync
 from tests.support.kit import buildkit, context, lacking, python_says, write
 
 SAMPLES = Path(__file__).with_name("samples")
-RECORDS = ["record-success.json", "record-fallback.json", "record-failure.json"]
+RECORDS = ["record-success.json", "record-fallback.json", "record-failure.json", "record-editable.json"]
 
 
 def sample(name):
@@ -102,6 +105,18 @@ def test_a_bundle(home, target):
     env = target("cpu")
     assert buildkit(*shlex.split(command)[1:], "--python", env, "--json").json["cached"]
     assert python_says(env, "import small; print(small.ANSWER)") == "42"
+
+
+def test_a_bundle_with_a_dependency_and_a_pin_that_was_set_aside(home, target):
+    path = SAMPLES / "bundle-with-dependency.tar"
+    (command,) = buildkit("bundle", "--unpack", path, "--json").json["commands"]
+    with tarfile.open(path) as tar:
+        (name,) = (each for each in tar.getnames() if re.search(r"/[0-9a-f]{32}/[0-9a-f]{32}\.json$", each))
+        assert_holds(CACHE_ENTRY.read(home.data / name), json.load(tar.extractfile(name)))
+    if (sysconfig.get_python_version(), sysconfig.get_platform()) != ("3.11", "linux-x86_64"):
+        lacking("Python 3.11 on x86-64 Linux, which the bundle's wheel was built for")
+    said = buildkit(*shlex.split(command)[1:], "--python", target("cpu"), "--json").json
+    assert said["cached"] and said["dependencies"] == ["dep==2.0"]
 
 
 def test_an_older_file_passes_through_each_later_migration(monkeypatch):
