@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from buildkit.base import process
 from buildkit.base.context import Context
@@ -12,6 +13,7 @@ from buildkit.model.finding import Finding
 from buildkit.model.options import Mode, Options
 from buildkit.model.porting import Port
 from buildkit.model.record import Record, Status
+from buildkit.report.advise.choose_torch import Advice, read_request
 from buildkit.report.doctor.examine import examine
 from buildkit.report.extensions.fit import State
 from buildkit.source.targets import parse_target
@@ -25,8 +27,13 @@ from buildkit.workflows.listing import InstalledExtension
 from buildkit.workflows.port import PortPatch
 from buildkit.workflows.rebuild import plan_rebuild
 from buildkit.workflows.run.launcher import launcher
+from buildkit.workflows.setup import path as setting_up
+from buildkit.workflows.setup.advice import advice_for
+from buildkit.workflows.setup.path import SetupResult
+from buildkit.workflows.setup.request import SYSTEM, SetupRequest
 
 __all__ = [
+    "Advice",
     "BuildkitError",
     "Event",
     "Finding",
@@ -38,9 +45,11 @@ __all__ = [
     "PortPatch",
     "Progress",
     "Record",
+    "SetupResult",
     "Stage",
     "State",
     "Status",
+    "advise",
     "build",
     "build_all",
     "doctor",
@@ -52,6 +61,7 @@ __all__ = [
     "rebuild",
     "remove",
     "run",
+    "setup",
 ]
 
 Place = str | os.PathLike[str]
@@ -104,6 +114,51 @@ def build_all(
         batch = choose(_texts(targets), _texts(requirements), options or Options(), context, may_build=True)
         batch.install_dependencies()
         return _build_each(batch.requests, batch.context)
+
+
+def setup(
+    targets: Sequence[Place] = (".",),
+    options: Options | None = None,
+    *,
+    env: Place = ".venv",
+    gpu: str | None = None,
+    driver: str | None = None,
+    cpu: bool = False,
+    torch: str | None = None,
+    python_version: str | None = None,
+    dry_run: bool = False,
+    home: Place | None = None,
+    listener: Listener | None = None,
+) -> SetupResult:
+    """Make an environment in which the targets run, and build them there. The first failure raises, at the end."""
+    with _context(home, listener) as context:
+        said = read_request(
+            {"gpu": gpu, "driver": driver, "torch": torch, "python_version": python_version}, cpu=cpu, system=SYSTEM
+        )
+        request = SetupRequest(tuple(_texts(targets) or ["."]), options or Options(), said, Path(env))
+        result = setting_up.plan(request, context) if dry_run else setting_up.setup(request, context)
+        if result.error:
+            raise result.error
+        return result
+
+
+def advise(
+    targets: Sequence[Place] = (".",),
+    options: Options | None = None,
+    *,
+    gpu: str | None = None,
+    driver: str | None = None,
+    cpu: bool = False,
+    torch: str | None = None,
+    python_version: str | None = None,
+    home: Place | None = None,
+) -> Advice:
+    """The choice that `setup` would make, with the commands to run by hand."""
+    with _context(home) as context:
+        said = read_request(
+            {"gpu": gpu, "driver": driver, "torch": torch, "python_version": python_version}, cpu=cpu, system=SYSTEM
+        )
+        return advice_for(SetupRequest(tuple(_texts(targets) or ["."]), options or Options(), said), context)
 
 
 def list_extensions(python: Place | None = None, *, home: Place | None = None) -> list[InstalledExtension]:

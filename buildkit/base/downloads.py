@@ -65,9 +65,10 @@ def download(url: str, path: Path, context: Context, access: Access = DIRECT, sh
         return _transfer(url, partial, context, access, sha256)
 
 
-def check_exists(url: str, context: Context, access: Access = DIRECT) -> None:
-    """Raise what a download's first try would. It asks with GET, as signed addresses refuse HEAD."""
-    _Transfer(url, io.BytesIO(), access, context, is_hashed=False).begin().close()
+def check_exists(url: str, context: Context, access: Access = DIRECT) -> int:
+    """A file's size, or 0. It raises as a download's first try would, and uses GET: signed addresses refuse HEAD."""
+    with _Transfer(url, io.BytesIO(), access, context, is_hashed=False).begin() as response:
+        return response.length or 0
 
 
 def cached_download(url: str, name: str, sha256: str | None, context: Context, access: Access = DIRECT) -> Path:

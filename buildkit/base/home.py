@@ -61,6 +61,10 @@ class Home:
         """Holds the name of each site folder in which an install from this home has begun and not ended."""
         return self.data / "swaps"
 
+    def is_bundled(self, target: str) -> bool:
+        """Whether it is a recipe that a bundle has brought."""
+        return Path(target).expanduser().resolve().is_relative_to((self.data / "bundled").resolve())
+
     def claim(self, name: object, on_wait: Callable[[], None] | None = None) -> AbstractContextManager[None]:
         """Be the only process at work on whatever `name` stands for."""
         return claimed(self.cache / "claims" / files.digest(name), on_wait)

@@ -99,6 +99,32 @@ def _build_flags(parser: Parser, *, installs: bool = True) -> None:
     _run_flags(parser)
 
 
+def _setup_flags(parser: Parser) -> None:
+    parser.add_argument("targets", metavar="TARGET", nargs="*", help="as for build (default: the current folder)")
+    parser.add_argument("--env", metavar="DIR", default=".venv", help="where to make it (default: .venv)")
+    parser.add_argument("--gpu", metavar="NAME", help="the GPU that will run the code, where that is not one here")
+    parser.add_argument("--driver", metavar="VERSION", help="that machine's NVIDIA driver, such as 535.104")
+    parser.add_argument("--torch", metavar="VERSION", help="your own choice, such as 2.5.1 or 2.5.1+cu121")
+    parser.add_argument("--python-version", metavar="VERSION", help="your own choice, such as 3.10")
+    parser.add_argument("--as-of", metavar="DATE", help="the day of the dependencies, or now (default: the code's)")
+    _switches(parser, cpu="the code will run with no GPU", dry_run="print the choice and its reasons, and make nothing")
+    _what_flags(parser)
+    _compile_flags(parser)
+    parser.add_argument("--cuda-home", metavar="DIR", help="use this toolkit and no other")
+    parser.add_argument("--jobs", metavar="N", type=_positive, help="units to compile at once (default: what fits)")
+    parser.add_argument("--shared-cache", metavar="ADDRESS", help="a team's wheel cache: a folder, http:// or s3://")
+    parser.add_argument("--out", metavar="DIR", help="copy the wheels here")
+    _switches(
+        parser,
+        provision="this is always done",
+        from_source="compile, even where the project's maintainers publish a wheel that fits",
+        no_deps="install only torch and the targets",
+        no_cache="reuse no wheel and no object",
+        offline="use only what is already here",
+        force="make an environment of setup's anew, if its stack is not the one that is needed",
+    )
+
+
 def _toolchain_flags(parser: Parser) -> None:
     """Add the flags of `run` and `env`."""
     _compile_flags(parser)
@@ -119,7 +145,9 @@ def _compile_flags(parser: Parser) -> None:
 def build_parser() -> Parser:
     """The parser of every command. Each names its handler as `module:function`."""
     description = "Builds PyTorch C++/CUDA extensions."
-    parser = _Parser(prog="buildkit", description=description, epilog="Start with: buildkit build apex")
+    parser = _Parser(
+        prog="buildkit", description=description, epilog="Start with: buildkit setup, or buildkit build apex"
+    )
     parser.add_argument("--version", action="version", version=f"buildkit {__version__}")
     parser.add_argument("--json", action="store_true", help="print one JSON document; all else goes to stderr")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
@@ -130,6 +158,9 @@ def build_parser() -> Parser:
         command.set_defaults(handler=handler)
         return command
 
+    _setup_flags(
+        add(commands, "setup", "setup:setup", "make an environment in which the code runs, and build it there")
+    )
     _build_flags(add(commands, "build", "build:build", "build, verify and install extensions"))
     _build_flags(add(commands, "plan", "build:plan", "show what build would do, and why"))
     text = "show the installed extensions, and whether each still fits this torch"
@@ -177,6 +208,7 @@ def build_parser() -> Parser:
     replay = add(commands, "replay", "build:replay", "repeat a recorded build, and compare the wheels")
     replay.add_argument("id", metavar="RECORD", help="a record file, or an id")
     replay.add_argument("--source", metavar="SRC", help="where the same source is on this machine")
+    replay.add_argument("--env", metavar="DIR", help="for the record of a setup: where to make it (default: .venv)")
     _run_flags(replay)
 
     text = "check the GPU, driver, torch, toolkit, compiler and extensions"
@@ -186,6 +218,10 @@ def build_parser() -> Parser:
     doctor.add_argument("--format", type=str.lower, choices=("text", "markdown"), default="text", help=text)
     _switches(doctor, gpu_test="also compile a kernel, run it, and check it against the CPU")
     advise = add(commands, "advise", "diagnose:advise", "name the torch to install, with the commands")
+    advise.add_argument("targets", metavar="TARGET", nargs="*", help="give the commands for what setup would choose")
+    advise.add_argument("--feature", metavar="NAME", action="append", default=[], help="as for build")
+    advise.add_argument("--arch", metavar="LIST", help="for a TARGET, as for build")
+    advise.add_argument("--as-of", metavar="DATE", help="for a TARGET, as for setup")
     _python_flag(advise)
     for name, text in {
         "torch": "a release, such as 2.5.1 or 2.5",

@@ -60,6 +60,7 @@ class GpuTable:
 
     names: tuple[GpuName, ...]
     families: dict[str, str]
+    examples: dict[str, str]  # a well-known card of each compute capability
 
 
 @cache

@@ -63,7 +63,7 @@ class Options:
     setup_flags: tuple[str, ...] = ()
     from_source: bool = False
     scheduler: str | None = None
-    as_of: str | None = None  # a day, as in 2023-08-01
+    as_of: str | None = None  # a day, as in 2023-08-01, or `now`
 
     def __post_init__(self) -> None:
         """Normalise the values. Callers of the API may well write mode="full", a list of features, or a Path."""
@@ -81,6 +81,11 @@ class Options:
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, str(value))
 
+    @property
+    def day(self) -> str | None:
+        """The day of --as-of, unless that is off."""
+        return None if self.as_of == "now" else self.as_of
+
     def result_flags(self) -> list[str]:
         """The flags that choose what is built and for which Python, for a command that we suggest."""
         valued = [("python", self.python), ("source", self.source), ("ref", self.ref), ("arch", self.arch)]
@@ -95,8 +100,8 @@ class Options:
 
 
 def _day(given: object) -> str | None:
-    if (text := str(given or "now").strip().lower()) == "now":
-        return None
+    if (text := str(given or "").strip().lower()) in ("", "now"):
+        return text or None
     try:
         return datetime.strptime(re.sub(r"[/.]", "-", text), "%Y-%m-%d").date().isoformat()
     except ValueError:

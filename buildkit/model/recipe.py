@@ -160,6 +160,7 @@ class Recipe:
     variables: tuple[str, ...] = ()  # the user's, whose values may be stored
     prebuilt: str | None = None  # the pattern of the address of its maintainers' wheels
     unit_seconds: float | None = None  # what a CUDA unit takes for one architecture, until it has been measured
+    tried: tuple[str, ...] = ()  # the torch releases on which it builds in full, where it has no revisions
 
     def at(self, source: Location) -> "Recipe":
         """The recipe for one fixed source. Its revisions stay only where marks can tell which of them that is."""

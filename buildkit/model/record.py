@@ -1,7 +1,7 @@
 """The Record: all that is known of one build."""
 
 import enum
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from buildkit.model.plan import Plan
 from buildkit.model.porting import Port
 from buildkit.model.recipe import Recipe
 from buildkit.model.source import Kind, Origin, short_name
+from buildkit.model.stack import Environment
 from buildkit.model.stored.migrations import newest_version
 from buildkit.model.variables import is_public
 
@@ -107,6 +108,7 @@ class Record:
     candidate: str | None = None  # of a plan: the first way to the wheel that is at hand
     pins: tuple[str, ...] = ()  # each dependency's version, whether this build has installed it or found it
     set_aside: dict[str, str] = field(default_factory=dict)  # each old pin, and the requirement in its place
+    environment: Environment | None = None  # of a `setup`, whose builds have records of their own
 
     @property
     def name(self) -> str:
@@ -140,6 +142,11 @@ class Record:
         if self.run_command:
             return mask(self.run_command)
         plan, source, options = self.plan, self.source, self.options
+        if made := self.environment:
+            torch = f"{made.stack.torch}+{made.stack.variant}"
+            words = ["buildkit", "setup", *made.targets, "--python-version", made.stack.python, "--torch", torch]
+            words += ["--arch", ";".join(made.archs)] if made.archs else ["--cpu"]
+            return mask(command_line([*words, *replace(options, arch=None, as_of=made.as_of or "now").result_flags()]))
         words = ["buildkit", "build", self.target + (f"[{','.join(options.extras)}]" if options.extras else "")]
         if self.is_wheel_file:
             return mask(command_line(words + ([] if options.deps else ["--no-deps"])))

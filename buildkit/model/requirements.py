@@ -35,6 +35,8 @@ class Request:
     built: dict[str, str] = field(default_factory=dict)  # the projects that buildkit builds, with any known version
     preferred: dict[str, str] = field(default_factory=dict)  # the versions that the whole command has chosen
     from_source: frozenset[str] = frozenset()  # the packages of which an sdist is to be chosen, for buildkit to build
+    brings_torch: bool = False  # as only `setup` and `matrix` do
+    is_lenient: bool = False  # whether a line that cannot be met is loosened or dropped, with a warning
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Release:
     sha256: str | None = None
     is_direct: bool = False  # whether a requirement gave its address
     is_built: bool = False  # whether it is the wheel that was built here of the chosen sdist
+    size: int | None = None  # where the index says
 
     def __str__(self) -> str:
         return f"{self.name}=={self.version}"
@@ -63,4 +66,4 @@ class Solution:
     pins: tuple[str, ...] = ()  # NAME==VERSION for each that an index can give again
     fetched: tuple[Release, ...] = ()  # those that the target lacks
     extensions: tuple[str, ...] = ()  # those that are built against torch, as targets of `build`
-    set_aside: dict[str, str] = field(default_factory=dict)  # each old pin, and the requirement in its place
+    set_aside: dict[str, str] = field(default_factory=dict)  # each line that is not met, and any that stands for it

@@ -21,6 +21,7 @@ class Release:
     torchaudio: str = ""
     torchtext: str = ""
     default: str = ""
+    day: str = ""
 
     @property
     def version(self) -> tuple[int, ...]:
@@ -67,6 +68,7 @@ class TorchTable:
     index: str
     kernels: tuple[Kernels, ...]
     releases: tuple[Release, ...]
+    pythons: dict[str, str]  # the day on which each came out
     jetsons: dict[str, Jetson]  # by compute capability
 
 
@@ -87,6 +89,13 @@ def table() -> TorchTable:
 def release_of(version: str) -> Release | None:
     """The table's row for a torch version, if it has one."""
     return next((each for each in table().releases if each.version == numbers(version)[:3]), None)
+
+
+def like_the_newest(version: str) -> Release:
+    """What may be taken for granted of a release past the table's end: its usual builds, for the same Pythons."""
+    newest = table().releases[-1]
+    torch = ".".join(map(str, (*numbers(version), 0, 0)[:3]))
+    return Release(torch, newest.pythons, f"cpu {newest.default}", default=newest.default, day=newest.day)
 
 
 def cuda_of(variant: str) -> str | None:

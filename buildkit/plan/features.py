@@ -5,8 +5,8 @@ from dataclasses import replace
 from packaging.specifiers import SpecifierSet
 
 from buildkit.base.errors import InputError, Notice, Refusal, near_miss
-from buildkit.base.text import dotted, numbers
-from buildkit.model.options import Options
+from buildkit.base.text import command_line, dotted, numbers
+from buildkit.model.options import Mode, Options
 from buildkit.model.plan import Plan
 from buildkit.model.recipe import Feature, Recipe, Revision
 from buildkit.plan import revisions
@@ -97,6 +97,18 @@ def with_features(plan: Plan, inputs: PlanInputs, revision: Revision | None) -> 
     for name, part in sorted(chosen.items()):
         plan = _with_feature(plan, name, part, inputs)
     return plan
+
+
+def absent_packages(plan: Plan, inputs: PlanInputs, revision: Revision | None) -> tuple[Notice, ...]:
+    """The Python packages that other revisions have with no flag, so that users expect them."""
+    plain = {name: part for name, part in inputs.recipe.features.items() if part.needs is Mode.PYTHON and part.imports}
+    if not (revision and (absent := [name for name in plain if not _is_there(name, inputs, revision)])):
+        return ()
+    where = "This source" if inputs.source else f"{plan.name} {revision.name}"
+    options = replace(inputs.options, source=None, ref=None, editable=False)
+    command = command_line(["buildkit", "build", plan.name, *options.result_flags(), "--feature", absent[0]])
+    message = f"{where} has no {' and no '.join(plain[name].imports[0] for name in absent)}."
+    return (Notice("feature-not-in-source", message, f"For a revision with {plain[absent[0]].imports[0]}:  {command}"),)
 
 
 def _with_companions(recipe: Recipe, name: str, revision: Revision | None) -> dict[str, Feature]:

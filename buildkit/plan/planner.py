@@ -71,6 +71,7 @@ def _at_revision(plan: Plan, inputs: PlanInputs, revision: Revision | None) -> P
     plan = features.with_features(plan, inputs, revision)
     if revision:
         plan = replace(plan, revision=revision.name, requires=plan.requires + revision.requires)
+        plan = replace(plan, warnings=plan.warnings + features.absent_packages(plan, inputs, revision))
     if (given := " ".join(inputs.options.setup_flags)) and plan.fallback and plan.mode is Mode.PYTHON:
         return replace(plan, loses=f"{plan.loses} setup.py is not given {given}, which may call for a compiler.")
     # A setup.py takes each of its flags out of sys.argv once, and setuptools would refuse a second copy.

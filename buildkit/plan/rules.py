@@ -30,7 +30,8 @@ def torch_objection(facts: Facts) -> Notice | None:
     if facts.torch_error:
         message = f"torch does not import in {facts.python.executable}: {facts.torch_error.splitlines()[-1]}"
         return Notice("torch-import-failed", message, "For the cause:  buildkit doctor")
-    fix = "Name another environment with --python, or see which torch to install:  buildkit advise"
+    fix = "Name another environment with --python, or have one made:  buildkit setup\n"
+    fix += "To install torch yourself:  buildkit advise"
     return Notice("torch-missing", f"torch is not installed in {facts.python.executable}.", fix)
 
 

@@ -30,12 +30,17 @@ def parse_python(text: str) -> ast.Module:
 class Project:
     """The files of a source. For a release that its recipe describes, only what is sure to be built is looked at."""
 
-    def __init__(self, root: Path, folder: Path, plan: Plan, undefined: frozenset[str]) -> None:
+    def __init__(
+        self, root: Path, folder: Path, plan: Plan, undefined: frozenset[str], names: list[str] | None = None
+    ) -> None:
+        """With `names`, no other file is looked for."""
         self.root, self._plan, self._undefined = root, plan, undefined
         self.script = (folder / "setup.py").relative_to(root).as_posix()
         self.inside = self.script.removesuffix("setup.py")  # how the names in the project's own folder start
         self.is_described = bool(plan.imports or plan.modules)
-        self._real = dict(sorted(self._walk()))  # a link's is the name of its target
+        self._real = dict(
+            sorted(self._walk() if names is None else zip(names, names, strict=True))
+        )  # a link's is the name of its target
         self.names = sorted(set(self._real.values()))
         self._by_last: dict[str, list[str]] = {}
         for name in (each for each in self._real if not each.endswith(".py")):

@@ -1,5 +1,6 @@
 """Reading a source against the table of ports."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from buildkit.base.process import Environment
@@ -15,6 +16,16 @@ from buildkit.port.python_ports import port_python, port_setup
 from buildkit.port.stack import Stack
 from buildkit.port.table import Language, table
 from buildkit.source.project import stated_requirements
+
+
+def python_ports(top: Path, paths: Iterable[Path], spec: BuildSpec, env: Environment) -> Porting:
+    """The ports of these Python files of a checkout, whether or not they are in a project. Nothing is changed."""
+    stack = Stack(spec, env)
+    names = [path.relative_to(top).as_posix() for path in paths if path.name != "setup.py" and not path.is_symlink()]
+    changes = Changes(project := Project(top, top, spec.plan, stack.undefined, names))
+    rules = [rule for rule in table().ports if rule.language is Language.PYTHON and stack.is_in_range(rule)]
+    port_python(rules, project, stack, Proof(()), changes)
+    return Porting(changes.ports(), changes.texts())
 
 
 def scan(

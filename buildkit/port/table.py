@@ -72,6 +72,8 @@ class ObstacleRule:
     mentions: tuple[str, ...] = ()
     header: str = ""
     lacks: Lack | None = None
+    torch: str = ""  # `fits`, as a specifier of torch or of CUDA, for the choice of a stack
+    cuda: str = ""
     sign: str = ""  # a pattern of its error, where that is not its name
 
 

@@ -68,7 +68,7 @@ def _resolved(wanted: list[Requirement], spec: BuildSpec, uv: Uv, *, may_build: 
     from buildkit.provide.dependencies.resolver import resolve
 
     request = Request(tuple(Need(str(each), f"what {spec.plan.name} needs to be built") for each in wanted))
-    options = Options(deps=not spec.pins, as_of=spec.options.as_of)
+    options = Options(deps=not spec.pins, as_of=spec.options.day)
     try:
         return resolve(request, uv, options, may_build=may_build, apart=True)
     except InstallError as error:
@@ -98,7 +98,7 @@ class _Tools:
         copied = list(filter(None, (own_packages.find(each, python) for each in wanted if _name(each) in from_own)))
         fetched = [each for each in wanted if _name(each) not in {own.name.lower() for own in copied}]
         versions = sorted((each.name, each.version) for each in copied)
-        day = [spec.options.as_of] if spec.options.as_of and fetched else []
+        day = [spec.options.day] if spec.options.day and fetched else []
         key = files.digest(versions, sorted(map(str, fetched)), python.abi, python.platform, *day)
         return cls(wanted, copied, fetched, context.home.cache / "tools" / key)
 

@@ -43,7 +43,7 @@ class Uv:
         config = (
             self._config(is_dated=bool(config.get("exclude_newer")))
             | config
-            | {"find_links": [*self._find_links(), *config.get("find_links", ())]}
+            | {"find_links": [*self.places().find_links, *config.get("find_links", ())]}
         )
         with self.context.home.scratch() as scratch:
             keys = {key.replace("_", "-"): value for key, value in config.items() if value}
@@ -64,9 +64,9 @@ class Uv:
         """The files that the indexes list for each package, with what uv does not tell of them."""
         from concurrent.futures import ThreadPoolExecutor
 
-        settings, quiet = self.settings, replace(self.context, journal=Journal())
+        settings, quiet = self.places(), replace(self.context, journal=Journal())
         with ThreadPoolExecutor(8) as pool:
-            found = pool.map(lambda name: [] if quiet.offline else listed(name, settings, quiet)[0], names)
+            found = pool.map(lambda name: listed(name, settings, quiet)[0], names)
             return dict(zip(names, found, strict=True))
 
     def unavailable(
@@ -92,18 +92,23 @@ class Uv:
             "Then copy that folder here, set PIP_FIND_LINKS to its full path, and run this command again."
         )
 
-    def _find_links(self) -> list[str]:
-        given = (each for each in self.settings.find_links if "://" in each or Path(each).exists())
+    def places(self) -> IndexSettings:
+        """The settings with only those places that can be looked at. Offline, the kept wheels are among them."""
+        settings = self.settings
+        given = [each for each in settings.find_links if "://" in each or Path(each).exists()]
         if not self.context.offline:
-            return list(given)
-        kept = [each for each in [self.context.home.cache / "dependencies"] if each.is_dir()]
-        return [*(each for each in given if not each.startswith("http")), *map(str, kept)]
+            return replace(settings, find_links=tuple(given))
+        given += [str(each) for each in [self.context.home.cache / "dependencies"] if each.is_dir()]
+        indexes, links = (
+            tuple(each for each in some if not each.startswith("http")) for some in (settings.indexes, given)
+        )
+        return replace(settings, indexes=indexes, find_links=links)
 
     def _config(self, *, is_dated: bool) -> dict[str, Any]:
         """A run for a past day cannot miss a new upload, so it may use the index's pages of the last minutes."""
         settings, cache = self.settings, self.context.home.tool_cache("uv")
         kept = {"cache-control": {"api": "max-age=600", "files": "max-age=600"}} if is_dated else {}
-        indexes = [each for each in settings.indexes if each.startswith("file:") or not self.context.offline]
+        indexes = self.places().indexes
         return {
             "cache_dir": str(cache / ("dated" if is_dated else "current")),
             "index": [{"url": url, "default": at == 0, **kept} for at, url in enumerate(indexes)],

@@ -6,6 +6,7 @@ import shutil
 import stat
 import struct
 import tarfile
+import time
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -47,6 +48,7 @@ class _Member:
     size: int = 0
     content: IO[bytes] | None = None  # None for a folder or a link
     executable: bool = False
+    time: float = 0
     link: str | None = None  # from the member's folder
 
 
@@ -112,6 +114,7 @@ def extract(archive: Path, folder: Path, name: object, limits: Limits = LIMITS) 
                 with path.open("wb") as out:
                     shutil.copyfileobj(member.content, out)
                 path.chmod(0o755 if member.executable else 0o644)
+                os.utime(path, (min(max(member.time, 0), time.time()),) * 2)  # `setup` dates a source by its files
         _make_links(links, folder.resolve(), name)  # last, so that no file is written through one
     except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
         message = f"{name} has a file and a folder of one name: {Path(error.filename).name}."
@@ -195,7 +198,13 @@ def _zip_members(archive: Path, name: object, limits: Limits) -> Iterator[_Membe
                 if stat.S_ISLNK(mode):
                     yield _Member(member, link=decode(content.read(4096)))
                 else:
-                    yield _Member(member, info.file_size, content, bool(mode & stat.S_IXUSR))
+                    yield _Member(
+                        member,
+                        info.file_size,
+                        content,
+                        bool(mode & stat.S_IXUSR),
+                        time.mktime((*info.date_time, 0, 0, -1)),
+                    )
 
 
 class _StrictInfo(tarfile.TarInfo):
@@ -231,6 +240,6 @@ def _tar_members(archive: Path) -> Iterator[_Member]:
             elif info.islnk():
                 yield _Member(name, link="../" * (len(PureWindowsPath(name).parts) - 1) + info.linkname)
             elif info.isfile():
-                yield _Member(name, info.size, tar.extractfile(info), bool(info.mode & stat.S_IXUSR))
+                yield _Member(name, info.size, tar.extractfile(info), bool(info.mode & stat.S_IXUSR), info.mtime)
         stream: Any = tar.fileobj
         stream.read(1 << 20)  # gzip checks its sum at the end of the stream

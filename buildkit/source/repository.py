@@ -18,7 +18,7 @@ from buildkit.source.gitignore import IgnoreRules
 from buildkit.source.targets import Target
 from buildkit.target.packages import name_in
 
-_ASIDE = re.compile(r"(?i)(unit_?)?tests?(ing)?|docs?|examples?|samples?|bench(marks?)?|demos?|tutorials?|templates?")
+ASIDE = re.compile(r"(?i)(unit_?)?tests?(ing)?|docs?|examples?|samples?|bench(marks?)?|demos?|tutorials?|templates?")
 _VENDORED = re.compile(r"(?i)(third|3rd)[_-]?party|extern(als?)?|vendor(ed)?|deps|dependencies|submodules")
 _NEAR = 100  # folders
 _LOADS = re.compile(
@@ -67,7 +67,7 @@ class Project:
         folders = [path.parent for each in ("", "src/") for path in self.folder.glob(f"{each}*/__init__.py")]
         texts = (files.read_or_empty(path) for each in folders for path in each.rglob("*.py"))
         imported = {name for text in texts for name in re.findall(r"(?m)^(?:import|from) (\w+)", text)}
-        provides = frozenset(canonicalize_name(each.name) for each in folders if not _ASIDE.fullmatch(each.name))
+        provides = frozenset(canonicalize_name(each.name) for each in folders if not ASIDE.fullmatch(each.name))
         return replace(self, imports=self.imports.union(map(canonicalize_name, imported)) - provides, provides=provides)
 
 
@@ -116,7 +116,7 @@ class Repository:
         return folder.relative_to(self._top).as_posix()
 
     def _is_aside(self, folder: Path) -> bool:
-        return any(map(_ASIDE.fullmatch, folder.relative_to(self._top).parts))
+        return any(map(ASIDE.fullmatch, folder.relative_to(self._top).parts))
 
     def _is_vendored(self, folder: Path) -> bool:
         return any(map(_VENDORED.fullmatch, folder.relative_to(self._top).parts[:-1]))
@@ -150,7 +150,7 @@ class Repository:
         fix = "Check that it is the project's source, not a wheel or a part of it."
         if not files.entries(self._top):
             said, fix = f"{self._name} is empty.", "If it is a submodule:  git submodule update --init --recursive"
-        why = self._run_time_builder() or self._empty
+        why = self.run_time_builder() or self._empty
         return SourceError("source-not-a-project", f"{said} {why.message}" if why else said, why.fix if why else fix)
 
     def _warn_of_unbuilt(self, chosen: list[Project], marked: list[Path], *, is_chosen_by_user: bool) -> None:
@@ -158,7 +158,7 @@ class Repository:
         left_out = self._left_out(chosen, marked)
         notices = [left_out, self._empty]
         if not (is_chosen_by_user or any(each.compiles for each in chosen)):
-            notices.append(self._run_time_builder() or (None if any(notices) else self._stray_kernel()))
+            notices.append(self.run_time_builder() or (None if any(notices) else self._stray_kernel()))
         for notice in filter(None, notices):
             self._journal.warn(notice)
 
@@ -166,7 +166,8 @@ class Repository:
         own = ((folder, names) for folder, names in self._folders.items() if not self._is_aside(folder))
         return [folder / name for folder, names in own for name in names if name.endswith(suffix)]
 
-    def _run_time_builder(self) -> Notice | None:
+    def run_time_builder(self) -> Notice | None:
+        """The notice for code that compiles as it runs, if there is any."""
         if not (path := next((each for each in self._files(".py") if _LOADS.search(files.read_or_empty(each))), None)):
             return None
         script = "train.py" if (self._top / "train.py").exists() else "YOUR_SCRIPT.py"

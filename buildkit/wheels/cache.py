@@ -159,8 +159,13 @@ class WheelCache:
         for name, content in ((f"{self.key(reads.names)}.json", entry), ("reads.json", reads)):
             files.write(saved, schema.to_json(content))
             store.put(f"{self.base}/{name}", saved)
-        if self.inputs.get("compiler"):
-            listing = _listing(self._recipe.name, self.inputs["torch"], self.inputs["python"])
-            others = [each for each in _listed(store, listing, self._scratch) if each != self.inputs]
-            files.write(saved, schema.to_json(ListedBuilds((self.inputs, *others[:_MOST_LISTED]))))
-            store.put(listing, saved)
+        list_build(store, self._recipe.name, self.inputs, self._scratch)
+
+
+def list_build(store: Store, name: str, inputs: dict[str, str], scratch: Path) -> None:
+    """Enter a compiled build where a machine with no toolchain will look for it."""
+    if inputs.get("compiler"):
+        listing = _listing(name, inputs["torch"], inputs["python"])
+        others = [each for each in _listed(store, listing, scratch) if each != inputs]
+        files.write(scratch / listing, schema.to_json(ListedBuilds((inputs, *others[:_MOST_LISTED]))))
+        store.put(listing, scratch / listing)

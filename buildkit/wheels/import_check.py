@@ -15,6 +15,7 @@ import importlib.util
 import json
 import os
 import re
+import signal
 import site
 import subprocess
 import traceback
@@ -41,8 +42,25 @@ def is_loaded_library(file: str) -> bool:
     return os.path.realpath(file) in getattr(sys.modules["torch"].ops, "loaded_libraries", ())
 
 
+def try_imports(statements: list[str], seconds: int) -> None:
+    """Run each import statement, say how it went, and end the process."""
+    del sys.argv[1:]
+    for statement in statements:
+        if sys.platform != "win32":
+            signal.alarm(seconds)
+        try:
+            exec(statement, {})
+            tell(name=statement)
+        except BaseException as error:
+            traceback.print_exc()
+            tell(name=statement, error=f"{type(error).__name__}: {error}".partition(" (/")[0].partition("\n")[0])
+    os._exit(0)
+
+
 def load(module: dict[str, Any]) -> None:
     """Import a module or load a library, say how it went, and end the process."""
+    if "statements" in module:
+        try_imports(module["statements"], module["seconds"])
     try:
         import torch
 

@@ -18,6 +18,7 @@ from buildkit.model.options import Mode
 from buildkit.model.recipe import Location, Recipe
 from buildkit.model.source import Origin
 from buildkit.model.spec import BuildSpec
+from buildkit.model.stored.provenance import Provenance
 from buildkit.model.stored.recipe import recipe_document
 from buildkit.model.variables import COMPILER_VARIABLES, INCIDENTAL, WHOLE_ENVIRONMENT, is_public, private
 from buildkit.source.snapshot import Source
@@ -77,7 +78,7 @@ def without_toolchain(inputs: dict[str, str], env: Environment) -> dict[str, str
 
 
 def _decisive(recipe: Recipe) -> Recipe:
-    return replace(recipe, source=Location(), revisions=(), summary="", prebuilt=None, unit_seconds=None)
+    return replace(recipe, source=Location(), revisions=(), summary="", prebuilt=None, unit_seconds=None, tried=())
 
 
 def prebuilt_inputs(spec: BuildSpec) -> dict[str, str]:
@@ -96,6 +97,12 @@ def read_values(reads: Iterable[str], recipe: Recipe, env: Environment) -> dict[
     """The variables that a project looks at: of a private one, only that it is set. `@cpu` stands for -march=native."""
     env = inherited(recipe, env) | {"@cpu": cpu_identity(env)}
     return {f"${name}": mask(env[name]) if is_public(name, recipe) else MASK for name in relevant(reads) if name in env}
+
+
+def before_reads(provenance: Provenance) -> dict[str, str]:
+    """A wheel's inputs without the variables that only its build could name."""
+    read = {f"${name}" for name in provenance.reads if name not in COMPILER_VARIABLES}
+    return {name: value for name, value in provenance.inputs.items() if name not in read}
 
 
 def legacy_key(inputs: dict[str, str], reads: Iterable[str], recipe: Recipe, env: Environment) -> str:

@@ -47,13 +47,16 @@ class Loader:
         *,
         link_only: bool = False,
         excused: str = NEEDS_GPU,
+        statements: Sequence[str] = (),
+        patiently: bool = False,
     ) -> dict[str, LoadResult]:
         """Load each module, and return how each went.
 
         `first` leads sys.path. `link_only` resolves each file's symbols without importing its package. So does
-        an error of the package's that matches `excused`.
+        an error of the package's that matches `excused`. `statements` are imports to try too, all in one process.
+        Each has two minutes, unless `patiently`.
         """
-        listed = [
+        listed: list[dict[str, object]] = [
             {
                 "name": name,
                 "file": path and str(path),
@@ -62,6 +65,11 @@ class Loader:
             }
             for name, path in modules.items()
         ]
+        listed += (
+            [{"library": True, "statements": list(statements), "seconds": 0 if patiently else 120}]
+            if statements
+            else []
+        )
         self.spec.write_text(json.dumps({"paths": list(map(str, first)), "modules": listed}), "utf-8")
         results: dict[str, LoadResult] = {}
 
@@ -71,15 +79,17 @@ class Loader:
                 results[said["name"]] = LoadResult(
                     origin, self.journal.hide(said["error"]) if "error" in said else None
                 )
-                self.journal.emit(Progress(said["name"], len(results), len(modules)))
+                self.journal.emit(Progress(said["name"], len(results), len(modules) + len(statements)))
             elif line.strip():
                 self.journal.log(line)
 
         assert self.child.stdin
         with suppress(OSError), self.child.stdin:  # it has crashed already, which the results will say
             os.write(self.child.stdin.fileno(), b"go\n")
-        process.watch(self.child, follow, timeout=IMPORT_TIMEOUT)
-        return dict.fromkeys(modules, LoadResult(error="Python crashed or hung while loading it.")) | results
+        process.watch(self.child, follow, timeout=None if patiently else IMPORT_TIMEOUT)
+        crashed = [*modules, *[each for each in statements if each not in results][:1]]
+        unknown = dict.fromkeys(statements, LoadResult())  # after a crash
+        return unknown | dict.fromkeys(crashed, LoadResult(error="Python crashed or hung while loading it.")) | results
 
 
 @contextmanager

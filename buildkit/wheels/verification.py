@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from buildkit.base.errors import InstallError, Notice
+from buildkit.base.process import Environment
 from buildkit.model.options import Mode
 from buildkit.model.plan import Plan
 from buildkit.model.spec import BuildSpec
 from buildkit.wheels import binary
 from buildkit.wheels.contents import Contents
-from buildkit.wheels.loader import NEEDS_GPU, Loader
+from buildkit.wheels.import_survey import Survey
+from buildkit.wheels.loader import NEEDS_GPU, Loader, LoadResult
 from buildkit.wheels.stage import StagedWheels
 
 
@@ -23,8 +25,13 @@ def required_imports(plan: Plan, contents: Contents, project: str) -> tuple[str,
     return (*(plan.imports or contents.imports(project)), *contents.holders())
 
 
-def verify(spec: BuildSpec, staged: StagedWheels, loader: Loader) -> tuple[str, ...]:
-    """Check that the wheel has the promised modules and that each one loads. Returns the compiled ones."""
+def verify(
+    spec: BuildSpec, staged: StagedWheels, loader: Loader, env: Environment
+) -> tuple[tuple[str, ...], list[Notice]]:
+    """Check that the wheel has the promised modules and that each one loads.
+
+    Returns the compiled ones, and what does not import of the rest. A recipe that lists its imports has the last word.
+    """
     plan, contents = spec.plan, staged.contents()
     compiled = contents.compiled
     # setuptools puts a declared module under `ext_package`, where a project sets that.
@@ -41,25 +48,37 @@ def verify(spec: BuildSpec, staged: StagedWheels, loader: Loader) -> tuple[str, 
     if has_kernels and not any(map(binary.gpu_code, compiled.values())):
         fix = "Set the project's own switch for CUDA in a recipe (`buildkit recipes new`), or ask for --mode cpp."
         raise InstallError("silent-cpu-only-build", "The build ended well, but no module holds GPU code.", fix)
-    require_loading(spec, contents, staged.projects[0], loader, staged.root, staged.sites)
+    survey = Survey.of_wheel(contents) if spec.options.deps and not plan.imports else Survey()
+    results = require_loading(spec, contents, staged.projects[0], loader, staged.root, staged.sites, survey.statements)
     if compiled and not contents.sources and not any(map(binary.is_python_module, compiled.values())):
         message = f"Nothing in this wheel can be imported: {', '.join(compiled)} has no PyInit_ function."
         fix = "Load it with torch.ops.load_library, or add PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) to its source."
         loader.journal.warn(Notice("nothing-to-import", message, fix))
-    return tuple(compiled)
+    return tuple(compiled), survey.problems(results, env)
 
 
 def require_loading(
-    spec: BuildSpec, contents: Contents, project: str, loader: Loader, root: Path, first: Sequence[Path] = ()
-) -> None:
-    """Load the compiled modules and the packages around them, each of which has to come from under `root`."""
+    spec: BuildSpec,
+    contents: Contents,
+    project: str,
+    loader: Loader,
+    root: Path,
+    first: Sequence[Path] = (),
+    statements: Sequence[str] = (),
+) -> dict[str, LoadResult]:
+    """Load the compiled modules and the packages around them, each of which has to come from under `root`.
+
+    Returns how the further `statements` went.
+    """
     compiled = contents.compiled
     modules: dict[str, Path | None] = {**compiled}
     modules |= {name: None for name in required_imports(spec.plan, contents, project) if name not in compiled}
     has_gpu = any(gpu.visible for gpu in spec.facts.gpus)
     own = "|".join({re.escape(name.partition(".")[0]) for name in (*contents.sources, *compiled)})
     left_out = "(?!)" if spec.options.deps else rf"No module named '(?!({own})\b)"
-    for name, loaded in loader.load(modules, first, excused=f"{NEEDS_GPU}|{left_out}").items():
+    further = [each for each in statements if each.removeprefix("import ") not in modules]
+    results = loader.load(modules, first, excused=f"{NEEDS_GPU}|{left_out}", statements=further)
+    for name, loaded in ((name, results[name]) for name in modules):
         if loaded.error and name not in compiled and re.search(left_out, loaded.error):
             message = f"{name} could not be imported, as --no-deps installs nothing for it: {loaded.error}"
             loader.journal.warn(Notice("import-needs-dependency", message, "Install that before you use it."))
@@ -72,6 +91,7 @@ def require_loading(
         elif not loaded.origin or not loaded.origin.is_relative_to(root):
             message = f"{name} is not in the wheel: Python found it at {loaded.origin}."
             raise InstallError("installed-without-extensions", message, "Check --ref and --source.")
+    return results
 
 
 def _fix(error: str) -> str:

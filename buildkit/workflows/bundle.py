@@ -36,6 +36,9 @@ from buildkit.source.ignored import likely_needed
 from buildkit.source.recipes import catalogue
 from buildkit.source.snapshot import Source
 from buildkit.target import packages
+from buildkit.wheels import keys
+from buildkit.wheels.cache import list_build
+from buildkit.wheels.stores import FolderStore
 from buildkit.workflows.build import checks, dependencies
 from buildkit.workflows.build import path as building
 from buildkit.workflows.build.planned import PlannedBuild
@@ -216,6 +219,15 @@ def unpack(path: Path, home: Home) -> list[str]:
                 raise SourceError("hash-mismatch", f"{name} in {path} is damaged.", fix)
         for name in manifest.entries:
             files.merge(holder / name, _place(name, home))
+        wheels = (_place(name, home) for name in manifest.entries if name.startswith("cache/wheels/"))
+        for entry in filter(None, (CACHE_ENTRY.read_or_none(path) for each in wheels for path in each.glob("*.json"))):
+            for item in manifest.items:
+                list_build(
+                    FolderStore(home.cache / "wheels", shared=False),
+                    item.name,
+                    keys.before_reads(entry.provenance),
+                    holder,
+                )
     finally:
         files.remove(holder)
     return [

@@ -6,17 +6,17 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from buildkit.base import files, process
 from buildkit.base.context import Context
-from buildkit.base.errors import BuildkitError, Interrupted, Refusal, as_error
-from buildkit.base.text import dotted, numbers
+from buildkit.base.errors import BuildkitError, Interrupted, as_error
 from buildkit.model.options import Options
 from buildkit.model.recipe import Recipe
 from buildkit.model.record import Record, blank
+from buildkit.model.stack import Environment, Host, Stack, Wish
+from buildkit.model.stored.environment import ENVIRONMENT
 from buildkit.model.stored.record import record_text
-from buildkit.model.torch_table import wheel_index
-from buildkit.provide.toolkits import conda
-from buildkit.provide.toolkits.provision import fetch_once
+from buildkit.plan.stack import choose_stack
+from buildkit.provide import torch_wheels
+from buildkit.provide.interpreters import python_in
 from buildkit.provide.uv import Uv
 from buildkit.source import archive
 from buildkit.source.targets import Target
@@ -24,6 +24,8 @@ from buildkit.target.interpreter import probe_python
 from buildkit.workflows.build import path as building
 from buildkit.workflows.build.record import recording
 from buildkit.workflows.build.request import BuildRequest
+from buildkit.workflows.setup import environment as making
+from buildkit.workflows.setup.request import SYSTEM
 
 
 @dataclass(frozen=True)
@@ -101,37 +103,22 @@ def _build(cell: Cell, context: Context) -> Record:
 
 
 def environment(version: str, torch: str, context: Context) -> Path:
-    """Make a venv with that torch if there is none, and return its Python.
-
-    A venv cannot be renamed into place, so a mark says that it is complete.
-    """
-    env = context.env
+    """Make an environment with that Python and torch, as `setup` would, if there is none. Returns its Python."""
     folder = context.home.data / "environments" / f"python{version}-torch{torch}"
-    python = folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
     with context.home.claim(folder):
         if not (folder / "complete").exists():
-            files.remove(folder)
-            result = context.journal.run([_interpreter(version, context), "-m", "venv", "--without-pip", folder], env)
-            if not result.ok:
-                message = f"Cannot make a Python {version} environment: {result.last()}"
-                raise Refusal("python-not-found", message, "See the log.")
-            release, _, variant = torch.partition("+")
-            wanted = f"torch=={torch}" if len(numbers(release)) == 3 else f"torch=={release}.*"
-            index = [("extra-index-url", wheel_index(variant, env.get("BUILDKIT_TORCH_MIRROR")))] if variant else []
-            uv = Uv(probe_python(python, env), replace(context, index_options=tuple(index)))
-            uv.install([wanted], doing=f"install torch {torch} for Python {version}")
+            made = Environment(ENVIRONMENT.version, _stack(version, torch, context))
+            python = making.make(folder, made, context, anew=True)
+            making.install_torch(made, (), (), Uv(python, context))
             (folder / "complete").touch()
-    return python
+    return python_in(folder)
 
 
-def _interpreter(version: str, context: Context) -> Path:
-    """A Python of this version: one that is installed, or else conda-forge's."""
-    pyenv = Path(context.env.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv"))
-    from_pyenv = sorted(pyenv.glob(f"versions/{version}.*/bin/python"))
-    found = [sys.executable, process.which(f"python{version}", context.env), *from_pyenv]
-    for path in filter(None, found):
-        if dotted(process.run([path, "-V"], env=context.env, timeout=60).output.removeprefix("Python")) == version:
-            return Path(path)
-    final = context.home.data / "pythons" / version
-    fetch_once(final, lambda partial: conda.install([f"python={version}"], partial, final, context), context)
-    return final / ("python.exe" if sys.platform == "win32" else "bin/python")
+def _stack(version: str, torch: str, context: Context) -> Stack:
+    """With no label, it is the build that the user's package indexes have."""
+    release, _, variant = torch.partition("+")
+    host = Host(SYSTEM, torch=release, variant=variant or None, python=version)
+    if not variant:
+        builds = torch_wheels.builds_on_own_indexes(Uv(probe_python(Path(sys.executable), context.env), context))
+        host = replace(host, builds=builds)
+    return choose_stack(Wish(), host)

@@ -152,7 +152,10 @@ def show_build(record: Record, out: Output) -> None:
         ]
     details += [f"Wheel: {record.wheel.path}", f"For the wiki:  {command_line(['buildkit', 'report', record.id])}"]
     details += [_next_step(record), *(reason.fix for reason in plan.reasons)]
-    out.verdict("warning" if plan.fallback else "ok", headline(record), *details)
+    details += [f"{each.message} {each.fix}" for each in plan.warnings if each.id == "feature-not-in-source"]
+    problems = [each for each in record.warnings if each.id == "module-not-importable"]
+    details += [line for each in problems for line in (f"Does not work: {each.message}", each.fix)]
+    out.verdict("warning" if plan.fallback or problems else "ok", headline(record), *details)
 
 
 def _next_step(record: Record) -> str:
@@ -181,11 +184,16 @@ def _show_plan(record: Record, out: Output) -> None:
         out.notice(notice)
 
 
-def replay(arguments: argparse.Namespace, context: Context, out: Output) -> None:
+def replay(arguments: argparse.Namespace, context: Context, out: Output) -> int:
     """Repeat a recorded build, and say whether the wheel is the same."""
-    done = replaying.replay(store.find(arguments.id, context.home), options_from(arguments), context)
+    if (old := store.find(arguments.id, context.home)).environment:
+        from buildkit.cli.commands import setup
+
+        return setup.replay(old, arguments, context, out)
+    done = replaying.replay(old, options_from(arguments), context)
     show_build(done.record, out)
     out.verdict("ok" if done.identical else "warning", done.verdict)
     out.document(
         done.record.summary() | {"identical": done.identical, "drift": done.drift, "unrestored": done.unrestored}
     )
+    return 0

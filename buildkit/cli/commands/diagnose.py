@@ -11,6 +11,7 @@ from buildkit.base.errors import BuildkitError, InputError, Notice, Refusal
 from buildkit.base.home import Home
 from buildkit.base.schema import plain
 from buildkit.base.text import dotted
+from buildkit.cli.options import options_from
 from buildkit.cli.output import Output
 from buildkit.model.facts import Facts
 from buildkit.report.advise import choose_torch as advising
@@ -45,7 +46,13 @@ def advise(arguments: argparse.Namespace, context: Context, out: Output) -> int:
         return _judge_wheel(arguments, context, out)
     system = sys.platform if sys.platform in ("win32", "darwin") else "linux"
     request = advising.read_request(vars(arguments), cpu=arguments.cpu, system=system)
-    advice = advising.advise(request, _this_machine(arguments, request, context))
+    if arguments.targets:
+        from buildkit.workflows.setup.advice import advice_for
+        from buildkit.workflows.setup.request import SetupRequest
+
+        advice = advice_for(SetupRequest(tuple(arguments.targets), options_from(arguments), request), context)
+    else:
+        advice = advising.advise(request, _this_machine(arguments, request, context))
     out.document(plain(advice) | {"possible": not advice.impossible, "error": advice.impossible})
     if advice.impossible:
         out.verdict("error", advice.impossible.message, advice.impossible.fix)
@@ -59,6 +66,8 @@ def _show_advice(advice: advising.Advice, out: Output) -> None:
     names = ", ".join(f"{name} {version}" for name, version in versions.items() if version)
     python = f", for Python {advice.python}" if advice.python else ""
     out.verdict("ok", f"{names}: the {advice.variant} build{python}.", *advice.commands)
+    if advice.reasons:
+        out.verdict("ok", "Why:", *(each.message for each in advice.reasons), "`buildkit setup` does all this itself.")
     for name, commands in advice.alternatives.items():
         if commands != advice.commands:
             out.text("\n  ".join([f"With {name}:", *commands]))

@@ -29,9 +29,11 @@ def listing(arguments: argparse.Namespace, context: Context, out: Output) -> Non
     if out.as_json:
         return
     out.verdict("ok", f"Environment: {describe_environment(known.facts)}", "" if rows else "It has no torch extension.")
-    for row in rows:
+    for row, each in zip(rows, known.listed, strict=True):
         severity = {State.CURRENT: "ok", State.STALE: "warning", State.BROKEN: "error"}[row.state]
         why = row.why if row.state is not State.CURRENT else ""
+        if each.fit.why.id == "module-not-importable":
+            severity, why = "warning", f"{row.why}\n{each.fit.why.fix}"
         out.verdict(severity, f"{row.name} {row.version} is {row.state}.", why, f"Source: {row.source or 'not known'}")
     if any(each.is_buildable and each.fit.state is not State.CURRENT for each in known.listed):
         words = ["buildkit", "rebuild", *(["--python", arguments.python] if arguments.python else [])]

@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, Callable
 
-from . import build_lock, channel, flags, stamps
+from . import build_lock, cached_modules, channel, flags, stamps
 from .pretend_gpu import pretend_gpu
 
 _BUILD_SCRIPTS = re.compile(r"setup.*\.py|_in_process\.py")  # the second is pip's
@@ -30,6 +30,7 @@ def install(folder: str, builder: Any, execute: Callable[[ModuleType], None]) ->
     build_lock.mend(builder)
     flags.keep_words_of_cxx()
     _hand_over_compiles(settings)
+    cached_modules.install(builder, settings)
     loaded = _LoadedModules()
     sys.meta_path.append(loaded)
     for name in ("load", "load_inline"):

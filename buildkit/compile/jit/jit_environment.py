@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,10 +21,14 @@ from buildkit.compile.project import cmake, environment
 from buildkit.compile.project.repair_settings import repair_settings
 from buildkit.compile.toolchain.assemble import Toolchain, assemble
 from buildkit.compile.toolchain.view import assemble_view
+from buildkit.model.plan import ArchOrigin
 from buildkit.model.spec import BuildSpec
 from buildkit.model.variables import COMPILER_VARIABLES
+from buildkit.plan import archs
+from buildkit.plan.without_toolchain import covers
 from buildkit.target.toolkits import toolkit_parents
 
+_MADE_FOR = "made-for.json"
 _BACKEND = Path(backend.__file__).parent
 
 
@@ -44,6 +49,7 @@ class JitEnvironment:
     modules: Path
     jobs: int
     tools: Path | None
+    is_borrowed: bool = False  # whether the modules' folder is that of a machine with a toolchain
 
     def changes(self, user: Environment) -> dict[str, str | None]:
         """The variables to set, and with None those to unset."""
@@ -72,6 +78,7 @@ class JitEnvironment:
         paths += [plan.compiler.cxx, plan.compiler.cc] if plan.compiler else []
         paths += [plan.toolkit.nvcc, *plan.toolkit.include_dirs] if plan.toolkit else toolkit_parents(context.env)
         paths += [cuda / "bin"] if cuda else []
+        paths += [self.modules.parent, self.modules] if _lacks(spec) else []
         paths += [self.tools / "packaging", self.tools / "wheel"] if self.tools else []
         return [*paths, *map(Path, os.get_exec_path(context.env)), *_backend_files()]
 
@@ -91,10 +98,49 @@ def jit_environment(spec: BuildSpec, tools: Path | None, context: Context) -> Ji
         with home.claim(folder):
             stack = schema.read_own(JitConfig, folder / "stack.json") or _fill(folder, name, spec, tools, context)
     users = context.env.get("TORCH_EXTENSIONS_DIR")
-    modules = (Path(users).absolute() if users else home.cache / "extensions") / name
+    own = (Path(users).absolute() if users else home.cache / "extensions") / name
+    modules = _borrowed(own.parent, spec) or own
+    if plan.compiler and modules == own and not (own / _MADE_FOR).exists():
+        with suppress(OSError):  # the user's folder may be read-only
+            files.write(own / _MADE_FOR, schema.to_json(_MadeFor.of(spec)))
     for used in filter(None, (folder, modules, tools)):
         files.touch(used)
-    return JitEnvironment(stack, folder, modules, plan.jobs, tools)
+    return JitEnvironment(stack, folder, modules, plan.jobs, tools, modules != own)
+
+
+@dataclass(frozen=True)
+class _MadeFor:
+    """What the modules in a folder are compiled for."""
+
+    target: str
+    archs: tuple[str, ...]
+
+    @classmethod
+    def of(cls, spec: BuildSpec) -> "_MadeFor":
+        options, python = spec.options, spec.facts.python
+        return cls(
+            files.digest(python.executable, _torch_stamp(spec), options.port, options.debug_info), spec.plan.archs
+        )
+
+
+def _borrowed(parent: Path, spec: BuildSpec) -> Path | None:
+    """Where this machine cannot compile all: the newest folder of one that can, for this torch and these GPUs."""
+    if not _lacks(spec):
+        return None
+    origin, asked = archs.asked_for(spec.options.arch, spec.facts) if spec.plan.torch.cuda else (ArchOrigin.NOBODY, ())
+    found = []
+    for path in parent.glob(f"torch*/{_MADE_FOR}"):
+        made = schema.read_own(_MadeFor, path)
+        has_more = made and (made.archs or not spec.plan.compiler) and any(path.parent.glob("*/"))
+        if made and has_more and made.target == _MadeFor.of(spec).target and covers(made.archs, asked, origin):
+            found.append((bool(made.archs), max(each.lstat().st_mtime for each in path.parent.iterdir()), path.parent))
+    return max(found)[2] if found else None
+
+
+def _lacks(spec: BuildSpec) -> str:
+    """Why this machine cannot compile all that this torch could load. It is empty where it can."""
+    plan = spec.plan
+    return plan.reasons[0].message if plan.reasons and (plan.torch.cuda or not plan.compiler) else ""
 
 
 def _torch_stamp(spec: BuildSpec) -> list[int] | None:
@@ -127,10 +173,24 @@ def _fill(folder: Path, name: str, spec: BuildSpec, tools: Path | None, context:
         "tools": tools and str(tools),
         "service": service,
         "variables": COMPILER_VARIABLES,
+        "lacks": _lacks(spec),
+        "stack_folders": [f"{each}{os.sep}" for each in _stack_folders(spec, stack.toolchain, context)],
     }
     files.write(folder / "settings.json", json.dumps(settings))
     files.write(folder / "stack.json", schema.to_json(stack))
     return stack
+
+
+def _stack_folders(spec: BuildSpec, toolchain: Toolchain, context: Context) -> list[Path]:
+    """Those that hold the toolchain's files, the system's and torch's, as opposed to the user's."""
+    plan, home = spec.plan, context.home
+    found = [
+        *map(Path, ("/usr/bin", "/usr/include", "/usr/lib", "/usr/lib64", "/usr/libexec", "/bin", "/lib", "/lib64"))
+    ]
+    found += [home.toolkits, home.compilers, home.cache / "views", home.cache / "runs", spec.facts.python.include]
+    found += [plan.torch.path, plan.torch.path.with_name("nvidia"), *([toolchain.cuda] if toolchain.cuda else ())]
+    found += [plan.toolkit.home] if plan.toolkit and plan.toolkit.home != Path("/usr") else []
+    return [*found, *(each.resolve() for each in found)]
 
 
 def _share_downloads(cache: Path, user: Environment) -> None:

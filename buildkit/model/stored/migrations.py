@@ -7,7 +7,7 @@ Document = dict[str, Any]
 
 # For each format, the steps from version 1 to 2, from 2 to 3, and so on.
 MIGRATIONS: dict[str, tuple[Callable[[Document], Document], ...]] = dict.fromkeys(
-    ("recipe", "manifest", "record", "provenance", "cache-entry", "bundle", "receipt"), ()
+    ("recipe", "manifest", "record", "provenance", "cache-entry", "bundle", "receipt", "environment"), ()
 )
 
 

@@ -16,6 +16,7 @@ from buildkit.provide.dependencies.uv_compile import NoSolution, UvCompile
 from buildkit.source import sdist
 from buildkit.target.packages import FOLLOW_TORCH, name_in
 
+_UNDATED = ("torch", *FOLLOW_TORCH)  # which go by the choice of torch
 Chosen = dict[str, Release]
 
 
@@ -30,7 +31,7 @@ class AsOf:
     def choose(self, needs: Sequence[Need]) -> Chosen:
         """As UvCompile.run. The notices of the last call say what is not of that day."""
         today = self._resolver.run(needs)  # a conflict that no date would cure is raised here
-        free = {*FOLLOW_TORCH, *(name for name in self._fetched(today) if not self._release_of_the_day(name))}
+        free = {*_UNDATED, *(name for name in self._fetched(today) if not self._release_of_the_day(name))}
         chosen, tried = None, set[str]()
         while chosen is None:
             try:
@@ -48,7 +49,7 @@ class AsOf:
                 free |= self._gaining_by_a_later(unfit, needs, chosen, free)
                 chosen = None
         limits: dict[str, str | None] = dict.fromkeys(free, None)
-        for name in sorted(free.intersection(self._fetched(chosen)) - set(FOLLOW_TORCH)):
+        for name in sorted(free.intersection(self._fetched(chosen)) - set(_UNDATED)):
             self._resolver.uv.context.journal.emit(Progress(f"the nearest release of {name}"))
             chosen = self._earliest(name, needs, limits) or chosen
         self.notices = self._notices(chosen, needs, free)
@@ -141,7 +142,7 @@ class AsOf:
             message = f"The index gives no dates for {', '.join(undated)}, so --as-of has no say there."
             notices.append(Notice("index-without-dates", message, "For dates, use an index that gives upload times."))
         others = []
-        for name in (each for each in fetched if each not in undated):
+        for name in (each for each in fetched if each not in (*undated, *_UNDATED)):
             version, wanted = Version(chosen[name].version), self._release_of_the_day(name, needs)
             if version != wanted and (name in free or not (wanted and self._has_wheel(name, wanted))):
                 others.append(f"{name} {version} (for {wanted})" if wanted else f"{name} {version} (it had none)")

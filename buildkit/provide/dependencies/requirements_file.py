@@ -13,9 +13,9 @@ from urllib.parse import unquote, urljoin
 from packaging.requirements import InvalidRequirement, Requirement
 
 from buildkit.base import downloads
-from buildkit.base.errors import InputError, Notice, SourceError
+from buildkit.base.errors import InputError, SourceError
 from buildkit.base.secrets import mask
-from buildkit.base.text import decode_file, some_of
+from buildkit.base.text import decode_file
 from buildkit.model.requirements import Need
 from buildkit.model.source import ARCHIVE_SUFFIXES, is_url
 from buildkit.provide.uv import Uv
@@ -57,9 +57,11 @@ class RequirementsFiles:
     """What some files ask of one target."""
 
     uv: Uv
+    folder: str = "."  # from which paths are taken first
     sources: list[tuple[str, bool, tuple[str, ...]]] = field(default_factory=list)  # a target, -e, and its setup flags
     needs: list[Need] = field(default_factory=list)
     index_options: list[tuple[str, str]] = field(default_factory=list)
+    conda: list[Need] = field(default_factory=list)  # the packages outside the pip section of an environment.yml
     _reading: list[str] = field(default_factory=list)
 
     def read(self, place: str, *, constraints: bool = False) -> None:
@@ -99,11 +101,8 @@ class RequirementsFiles:
         conda = [each.rpartition("::")[2] for each in entries if isinstance(each, str)]
         pins = (re.fullmatch(r"pytorch\s*(==?|[<>]=?|\s)\s*(\d+(?:\.\d+)*).*", each) for each in conda)
         lines += [f"torch{pin[1]}{pin[2]}" if pin[1][0] in "<>" else f"torch=={pin[2]}.*" for pin in pins if pin]
-        if others := [each for each in conda if not re.match(r"(python|pip|pytorch)(?![\w-])", each)]:
-            message = (
-                f"Only the pip section of {Path(place).name} is used. These are not installed: {some_of(others, 12)}."
-            )
-            self.uv.context.journal.warn(Notice("conda-packages-left", message, "Install those that you need."))
+        others = (each for each in conda if not re.match(r"(python|pip|pytorch)(?![\w-])", each))
+        self.conda += [Need(each, mask(Path(place).name)) for each in others]
         return lines
 
     def _line(self, line: str, blank: Need, file: str) -> None:
@@ -120,7 +119,7 @@ class RequirementsFiles:
         if text := str(options.get("editable", text)).strip():
             self._requirement(text, given, blank, file)
         elif nested := options.get("requirement") or options.get("constraint"):
-            place = urljoin(file, nested) if is_url(file) else _located(nested, os.path.dirname(file), ".")
+            place = urljoin(file, nested) if is_url(file) else _located(nested, os.path.dirname(file), self.folder)
             self.read(place, constraints="requirement" not in options)
         else:
             for name, value in given:
@@ -140,7 +139,7 @@ class RequirementsFiles:
         if not (is_place or target.place.lower().endswith((*ARCHIVE_SUFFIXES, ".whl"))):
             self.needs.append(replace(need, line=_parsed(text, line, blank)))
             return
-        target = replace(target, place=_located(target.place, ".", os.path.dirname(file)))
+        target = replace(target, place=_located(target.place, self.folder, os.path.dirname(file)))
         extras = f"[{','.join(target.extras)}]" if target.extras else ""
         if target.is_wheel:
             url = target.place if is_url(target.place) else Path(target.place).as_uri()

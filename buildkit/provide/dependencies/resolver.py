@@ -41,7 +41,7 @@ def resolve(request: Request, uv: Uv, options: Options, *, may_build: bool, apar
     if "PIP_CONSTRAINT" in uv.context.env or target.meeting(needs, deep=options.deps) is None:
         needs += target.admitted(constraints_in(uv))
     if (versions := target.meeting(needs, deep=options.deps)) is not None:
-        target.announce_kept(needs, options.as_of)
+        target.announce_kept(needs, options.day)
         return Solution(target.pins(versions))
     uv.context.journal.emit(Progress("resolving"))
     sdists = Sdists(uv, request.from_source, may_build=may_build)
@@ -59,7 +59,7 @@ class _Resolver:
         self._needs, self._target, self._runs, self._sdists = needs, target, runs, sdists
         self._options, self._apart, self._uv, self._journal = options, apart, runs.uv, runs.uv.context.journal
         self._store = WheelStore(self._uv.context)
-        self._as_of = AsOf(options.as_of, runs) if options.as_of else None
+        self._as_of = AsOf(options.day, runs) if options.day else None
         self._choose = self._as_of.choose if self._as_of else runs.run
         self._dropped: list[Need] = []
         self._set_aside: dict[str, str] = {}
@@ -190,7 +190,9 @@ class _Resolver:
         if self._has_wheel(release.name):
             message = f"{release} does not build here, so a release that has a wheel is used."
             self._journal.warn(Notice("sdist-passed-over", message))
-        elif not self._sets_aside(each for each in self._needs if name_in(each.line) == release.name):
+            return
+        own = [each for each in self._needs if name_in(each.line) == release.name]
+        if not (self._sets_aside(own) or self._loosens(own, f"{release} does not build here")):
             raise failure.error
 
     def _gives_way(self, failure: NoSolution) -> bool:
@@ -207,7 +209,32 @@ class _Resolver:
             self._journal.warn(Notice("numpy-too-new", "NumPy 2 is asked for, and this torch was built for NumPy 1."))
         self._needs = [each for each in self._needs if each not in soft]
         self._dropped += soft
-        return bool(soft)
+        if soft or not self._runs.request.is_lenient:
+            return bool(soft)
+        unmeetable = [each for each in named if not each.is_constraint and self._runs.failure_alone(each)]
+        if self._loosens(unmeetable, "no index has it for this Python"):
+            return True
+        of_torch = {name_in(each.line) for each in named if each.origin.startswith("torch")}
+        capped = (each for each in named if old_pins.without_upper_limit(each) != each)
+        return self._loosens(
+            sorted(capped, key=lambda each: name_in(each.line) not in of_torch), "it conflicts with the rest"
+        )
+
+    def _loosens(self, needs: list[Need], why: str) -> bool:
+        """For a lenient request: take the version off the first of these lines, or drop one that has none."""
+        own = (each for each in needs if not each.origin.startswith((INSTALLED, "torch", _PYTHON, "the record")))
+        if not (self._runs.request.is_lenient and (old := next((each for each in own if not each.hashes), None))):
+            return False
+        new = replace(old, line=re.split(r"[<>=!~ ]", old.line)[0])
+        self._needs.remove(old)
+        self._needs += [new] if new != old else []
+        earlier = [line for line, standing in self._set_aside.items() if standing == old.line]
+        self._set_aside |= dict.fromkeys([*earlier, old.line], new.line if new != old else "")
+        instead = "Any version is taken instead." if new != old else "It is left out."
+        self._journal.warn(
+            Notice("requirement-unmet", mask(f"{old.line}, from {old.origin}, is not met: {why}."), instead)
+        )
+        return True
 
     def _is_for_other_pythons(self, need: Need, failure: NoSolution) -> bool:
         if self._uv.context.offline:  # where only what was decided online can tell
@@ -262,7 +289,7 @@ class _Resolver:
             fix = f"For the index that has it:  buildkit advise --torch {present['torch'].version}"
             self._journal.warn(Notice("torchvision-mismatch", message, fix))
         staying = [each for each in self._needs if name_in(each.line) not in {release.name for release in fetched}]
-        self._target.announce_kept(staying, self._options.as_of)
+        self._target.announce_kept(staying, self._options.day)
         extensions = [str(each) for each in fetched if each.name in to_build]
         extensions += [name for name, each in chosen.items() if each.version == ABSENT and name != "torch"]
         pins = self._target.pins({name: each.version for name, each in chosen.items() if not each.is_direct})

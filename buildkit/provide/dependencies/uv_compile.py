@@ -55,7 +55,9 @@ class UvCompile:
         # The package index has a stranger's project under the name of a recipe that has no sdist.
         recipes = catalogue.known(uv.context.env).items()
         own = [name for name, path in recipes if not re.search(r"(?m)^\s*sdist\s*=", files.read_or_empty(path))]
-        stubs = dict.fromkeys(("torch", *own), ABSENT) | {name: each.version for name, each in target.present.items()}
+        stubs = dict.fromkeys(own if request.brings_torch else ["torch", *own], ABSENT) | {
+            name: each.version for name, each in target.present.items()
+        }
         stubs = {name: version for name, version in (stubs | request.built).items() if _VERSION.fullmatch(version)}
         requires: dict[tuple[str, str], list[str]] = {each: [] for each in stubs.items()}
         movable = (each for name, each in target.present.items() if name in stubs and name not in target.held)
@@ -148,7 +150,12 @@ class UvCompile:
             url = self.uv.settings.with_login(each.get("url") or (self.folder / each["path"]).resolve().as_uri())
             found.append(
                 Release(
-                    package["name"], package["version"], url, each.get("hashes", {}).get("sha256"), "archive" in package
+                    package["name"],
+                    package["version"],
+                    url,
+                    each.get("hashes", {}).get("sha256"),
+                    "archive" in package,
+                    size=each.get("size"),
                 )
             )
         found.sort(key=lambda each: sdist.wheel_rank(each.url, self.uv.python))

@@ -3,19 +3,23 @@
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from buildkit.base import downloads, files, schema
 from buildkit.base.context import Context
 from buildkit.base.errors import InstallError, Interrupted, SourceError
-from buildkit.base.events import Event, Journal, Progress
+from buildkit.base.events import Event, Journal, Progress, Waiting
 from buildkit.base.http_handlers import Access
+from buildkit.base.text import size
 from buildkit.model.facts import Python
 from buildkit.model.requirements import Need, Release
 from buildkit.source.sdist import file_name
 from buildkit.source.targets import Target
 from buildkit.target.packages import name_in
+
+_LARGE = 20 << 20
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,9 @@ class WheelStore:
         quiet, paths = replace(self.context, journal=Journal(follow)), []
         with ThreadPoolExecutor(8) as pool:
             try:
+                sizes = list(pool.map(lambda each: self._to_download(each, quiet, access), releases))
+                if sum(sizes) >= _LARGE:
+                    journal.emit(Waiting(f"{size(sum(sizes))} to download, in {len(list(filter(None, sizes)))} files"))
                 for release, path in zip(
                     releases, pool.map(lambda each: self._fetch(each, quiet, access), releases), strict=True
                 ):
@@ -59,6 +66,14 @@ class WheelStore:
                 stop.set()
         return paths
 
+    def _to_download(self, release: Release, context: Context, access: Access) -> int:
+        """Its size, or 0 where it is here already or the server does not say."""
+        if Target(release.url).path or (self.folder / file_name(release.url)).is_file():
+            return 0
+        with suppress(SourceError):  # the download says what is wrong
+            return release.size or downloads.check_exists(release.url, context, access)
+        return 0
+
     def _fetch(self, release: Release, context: Context, access: Access) -> Path:
         path, local = self.folder / file_name(release.url), Target(release.url).path
         if local and local.parent == self.folder:
@@ -68,7 +83,14 @@ class WheelStore:
                     "hash-mismatch", f"{path} was damaged, and is dropped.", "Run the same command again."
                 )
         elif not (release.sha256 and path.is_file() and files.sha256(path) == release.sha256):
-            downloads.download(release.url, path, context, access, release.sha256)
+            if (
+                release.sha256 and (release.size or _LARGE) >= _LARGE and not local
+            ):  # what one run has got serves the next
+                with context.home.claim(path):
+                    self.folder.mkdir(parents=True, exist_ok=True)
+                    downloads.cached_download(release.url, path.name, release.sha256, context, access).replace(path)
+            else:
+                downloads.download(release.url, path, context, access, release.sha256)
             files.write(path.with_suffix(".sha256"), release.sha256 or files.sha256(path))
         self.context.journal.use(path, path.with_suffix(".sha256"))
         return path

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -15,6 +16,7 @@ from buildkit.base.secrets import mask
 from buildkit.base.text import decode_file, numbers
 from buildkit.model.cuda_tables import cuda_release, cuda_table
 from buildkit.model.source import is_url
+from buildkit.plan.rules import OLDEST_FETCHABLE_CUDA
 from buildkit.source import archive
 
 MIRROR = "BUILDKIT_CUDA_MIRROR"
@@ -34,11 +36,24 @@ class Archive:
     sha256: str
 
 
+def _base(context: Context) -> str:
+    base = context.env.get(MIRROR, "").strip() or cuda_table().archives
+    return (base if is_url(base) else Path(base).expanduser().absolute().as_uri()).rstrip("/")
+
+
+def is_reachable(version: str, context: Context) -> bool:
+    """Whether the nearest release that can be fetched has a manifest there. It gets one short try."""
+    access = Access(context.env.get("REQUESTS_CA_BUNDLE"), is_optional=True)
+    with suppress(SourceError):
+        return not context.offline and bool(
+            _manifest(_base(context), max(version, OLDEST_FETCHABLE_CUDA, key=numbers), access, context)
+        )
+    return False
+
+
 def install(version: str, platform: str, folder: Path, context: Context, *, libraries: bool) -> None:
     """Fill `folder` with the components that a build needs."""
-    base = context.env.get(MIRROR, "").strip() or cuda_table().archives
-    base = (base if is_url(base) else Path(base).expanduser().absolute().as_uri()).rstrip("/")
-    access = Access(context.env.get("REQUESTS_CA_BUNDLE"))
+    base, access = _base(context), Access(context.env.get("REQUESTS_CA_BUNDLE"))
     needed = [*_CORE, *(_SINCE_13 if numbers(version) >= (13,) else ()), *(_LIBRARIES if libraries else ())]
     try:
         url, manifest = _manifest(base, version, access, context)

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from buildkit.base.errors import InputError, Notice, near_miss
 from buildkit.base.text import dotted, numbers
 from buildkit.model import torch_table
-from buildkit.model.cuda_tables import cuda_release, driver_runs, oldest_driver
-from buildkit.model.torch_table import Release, WheelFile, cuda_of
-from buildkit.plan.archs import is_jetson, parse_archs, runs_on
+from buildkit.model.cuda_tables import driver_runs
+from buildkit.model.torch_table import WheelFile, cuda_of
+from buildkit.plan.archs import is_jetson, parse_archs
+from buildkit.plan.stack import Build, has_prefix, machine_objections, runs_in_part
 from buildkit.report.advise import install_commands
 from buildkit.report.advise.install_commands import PACKAGES, TorchChoice
 
@@ -64,14 +65,8 @@ class Advice:
     wheels: tuple[WheelFile, ...] = ()
     notes: tuple[str, ...] = ()
     impossible: Notice | None = None  # then the rest is the nearest that works
-
-
-@dataclass(frozen=True)
-class _Candidate:
-    """One build of torch: a release and a variant."""
-
-    release: Release
-    variant: str
+    reasons: tuple[Notice, ...] = ()  # for a target: why this stack
+    as_of: str | None = None
 
 
 def read_request(given: dict[str, str | None], *, cpu: bool, system: str) -> TorchRequest:
@@ -121,12 +116,12 @@ def advise(request: TorchRequest, here: ThisMachine) -> Advice:
     kind = _variant_prefix(request, here)
     if kind == "cu" and (jetson := next(filter(is_jetson, request.gpus or here.gpus), None)):
         return _for_jetson(jetson, request, here)
-    builds = [_Candidate(release, variant) for release in releases for variant in release.variants_on(request.system)]
+    builds = [Build(release, variant) for release in releases for variant in release.variants_on(request.system)]
     cpu_builds = [build for build in builds if build.variant == "cpu"]
     options = [build for build in builds if build.variant.startswith(kind)] or cpu_builds
     implied = replace(request, python=request.python or here.python, driver=request.driver or here.driver)
 
-    def rank(option: _Candidate) -> tuple[object, ...]:
+    def rank(option: Build) -> tuple[object, ...]:
         broken = [weight for weight, _ in _objections(option, request, request.gpus)]
         machine_misfits = len(list(_objections(option, implied, here.gpus))) - len(broken)
         return sum(broken), _distance(option, request), machine_misfits, *_preference(option, implied, here)
@@ -175,41 +170,26 @@ def _variant_prefix(request: TorchRequest, here: ThisMachine) -> str:
     return "cu" if request.cuda or request.gpus or request.driver or here.nvidia else "rocm" if here.amd else "cpu"
 
 
-def _has_prefix(version: str, wanted: str | None) -> bool:
-    return numbers(version)[: len(numbers(wanted or ""))] == numbers(wanted or "")
-
-
-def _objections(option: _Candidate, request: TorchRequest, gpus: tuple[str, ...]) -> Iterator[tuple[int, Notice]]:
+def _objections(option: Build, request: TorchRequest, gpus: tuple[str, ...]) -> Iterator[tuple[int, Notice]]:
     """Yield what a build fails to meet.
 
     Each has a weight for how hard it is to give up: hardware most, then Python, torch, and the CUDA version.
     """
     release, variant, cuda = option.release, option.variant, cuda_of(option.variant)
     name = f"torch {release.torch}"
-    if not _has_prefix(release.torch, request.torch):
+    if not has_prefix(release.torch, request.torch):
         yield 2, Notice("torch-unknown", f"There is no torch {request.torch} for this.")
     if request.python and request.python not in (pythons := release.pythons_on(request.system)):
         message = f"{name} has no wheel for Python {request.python}, only for {', '.join(pythons)}."
         yield 4, Notice("python-unsupported", message)
     offered = ", ".join(release.variants_on(request.system))
-    if request.cuda and not (cuda and (_has_prefix(cuda, request.cuda) or _runs_under(cuda, request.cuda))):
+    if request.cuda and not (cuda and (has_prefix(cuda, request.cuda) or _runs_under(cuda, request.cuda))):
         yield 1, Notice("variant-unavailable", f"{name} has no build for CUDA {request.cuda}, only {offered}.")
-    if request.rocm is not None and not (variant.startswith("rocm") and _has_prefix(variant[4:], request.rocm)):
+    if request.rocm is not None and not (variant.startswith("rocm") and has_prefix(variant[4:], request.rocm)):
         rocm = f"ROCm {request.rocm}".strip()
         yield 1, Notice("variant-unavailable", f"{name} has no build for {rocm} on this system, only {offered}.")
-    if cuda and request.driver and not driver_runs(_newest_in_branch(request.driver), cuda, request.system):
-        message = f"CUDA {cuda} needs driver {oldest_driver(cuda, request.system)}, not {request.driver}."
-        yield 8, Notice("driver-too-old", message)
-    for gpu in gpus:
-        if cuda and not runs_on(kernels := torch_table.kernels_of(release, cuda), gpu, cuda):
-            gpu_is_newer = int(gpu.replace(".", "")) > int(kernels[0][3:])
-            cause = "torch-too-old-for-gpu" if gpu_is_newer else "arch-dropped-by-nvcc"
-            yield 8, Notice(cause, f"{name} for CUDA {cuda} has no kernels for compute capability {gpu}.")
-
-
-def _newest_in_branch(driver: str) -> str:
-    """The newest driver that a version can mean: '525' is that branch, in any of its releases."""
-    return driver if "." in driver else f"{driver}.999"
+    for notice in machine_objections(option, gpus, request.driver, request.system):
+        yield 8, notice
 
 
 def _runs_under(built: str, asked: str) -> bool:
@@ -217,37 +197,35 @@ def _runs_under(built: str, asked: str) -> bool:
     return numbers(built)[0] == numbers(asked)[0] >= 11 and numbers(built) <= numbers(asked)
 
 
-def _distance(option: _Candidate, request: TorchRequest) -> tuple[int, float]:
+def _distance(option: Build, request: TorchRequest) -> tuple[int, float]:
     """How far a build is from the request, in torch releases and then in CUDA or ROCm version."""
     releases = torch_table.table().releases
     gap = 0
-    if request.torch and not _has_prefix(option.release.torch, request.torch):
+    if request.torch and not has_prefix(option.release.torch, request.torch):
         gap = abs(releases.index(option.release) - sum(each.version < numbers(request.torch) for each in releases))
     built, asked = cuda_of(option.variant) or option.variant[4:], request.cuda or request.rocm
-    if not asked or not built or _has_prefix(built, asked):
+    if not asked or not built or has_prefix(built, asked):
         return gap, 0
     difference = float(dotted(built)) - float(dotted(asked))
     return gap, abs(difference) + (0.01 if difference > 0 else 0)
 
 
-def _preference(option: _Candidate, request: TorchRequest, here: ThisMachine) -> tuple[object, ...]:
+def _preference(option: Build, request: TorchRequest, here: ThisMachine) -> tuple[object, ...]:
     """The sort key among builds that meet the request equally well.
 
     The newest torch wins; then a CUDA that the driver runs in full, that a toolkit here has, or the default.
     """
     cuda = cuda_of(option.variant)
-    release = cuda_release(cuda) if cuda else None
-    driver = numbers(_newest_in_branch(request.driver)) if request.driver else None
-    runs_partly = bool(release and driver is not None and driver < numbers(release.driver[request.system]))
+    runs_partly = runs_in_part(cuda, request.driver, request.system)
     newest_torch = tuple(-part for part in option.release.version)
     newest_variant = tuple(-part for part in numbers(cuda or option.variant[4:]))
     is_default = option.variant == option.release.default
     return newest_torch, runs_partly, cuda not in here.toolkits, not is_default, newest_variant
 
 
-def _remarks(option: _Candidate, request: TorchRequest, here: ThisMachine, kind: str) -> Iterator[str]:
+def _remarks(option: Build, request: TorchRequest, here: ThisMachine, kind: str) -> Iterator[str]:
     cuda = cuda_of(option.variant)
-    if cuda and request.cuda and _runs_under(cuda, request.cuda) and not _has_prefix(cuda, request.cuda):
+    if cuda and request.cuda and _runs_under(cuda, request.cuda) and not has_prefix(cuda, request.cuda):
         yield f"There is no build for CUDA {request.cuda} itself. This one, for {cuda}, runs on the same driver."
     if kind == "cpu" and not request.cpu and request.system != "darwin":
         flag = f"--cuda {here.toolkits[0]}" if here.toolkits else "--gpu A100"
@@ -258,7 +236,7 @@ def _remarks(option: _Candidate, request: TorchRequest, here: ThisMachine, kind:
 
 
 def _advice_for(
-    option: _Candidate, request: TorchRequest, here: ThisMachine, notes: list[str], impossible: Notice | None
+    option: Build, request: TorchRequest, here: ThisMachine, notes: list[str], impossible: Notice | None
 ) -> Advice:
     release, variant, system = option.release, option.variant, request.system
     pythons = release.pythons_on(system)

@@ -19,7 +19,7 @@ from buildkit.report.explain import diagnostic, kinds
 from buildkit.source.targets import parse_target
 from buildkit.target import packages
 from buildkit.target.packages import Package
-from buildkit.wheels import binary, installed
+from buildkit.wheels import binary, import_survey, installed
 from buildkit.wheels.loader import LoadResult, load_all
 
 
@@ -101,6 +101,9 @@ def judge(found: Found, facts: Facts) -> Fit:
         return Fit(State.BROKEN, unmet)
     if other := gpu_misfit(found.modules.values(), facts):
         return Fit(State.STALE, other, works=False)
+    if problems := import_survey.noted(package):
+        message = f"Its compiled modules fit, but when it was last built: {problems[0].message}"
+        return Fit(State.CURRENT, Notice(problems[0].id, message, problems[0].fix))
     unloaded = len(found.modules) - sum(not each.error for each in found.loaded.values())
     unchecked = f"; {unloaded} of its libraries could not be checked" if unloaded else ""
     fits = f"It links against this torch{unchecked}." if found.modules else "It has nothing compiled."

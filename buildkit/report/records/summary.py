@@ -7,11 +7,14 @@ from buildkit.model.facts import Facts
 from buildkit.model.plan import Plan
 from buildkit.model.porting import Port
 from buildkit.model.record import Record, Status
+from buildkit.model.stack import Stack
 
 
 def headline(record: Record) -> str:
     """A build's outcome in one sentence."""
     plan = record.plan
+    if record.environment and record.status is Status.SUCCEEDED:
+        return f"An environment for {record.name} was made: {describe_stack(record.environment.stack)}."
     if record.status in (Status.FAILED, Status.INTERRUPTED) or not plan:
         return f"The build of {record.name} {'was interrupted' if record.status is Status.INTERRUPTED else 'failed'}."
     why = f": {plan.reasons[0].message}" if plan.reasons else "."
@@ -38,6 +41,11 @@ def headline(record: Record) -> str:
         else "and verified"
     )
     return f"{record.name} was {how} {ending} in {duration(record.seconds)}."
+
+
+def describe_stack(stack: Stack) -> str:
+    """A chosen stack in a few words."""
+    return f"Python {stack.python}, torch {stack.torch} for {f'CUDA {stack.cuda}' if stack.cuda else 'the CPU'}"
 
 
 def describe_environment(facts: Facts) -> str:

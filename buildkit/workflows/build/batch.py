@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from buildkit.base.context import Context
-from buildkit.base.errors import InputError
+from buildkit.base.errors import InputError, Notice
+from buildkit.base.text import some_of
 from buildkit.model.facts import Python
 from buildkit.model.options import Options
-from buildkit.model.requirements import Need, Solution
+from buildkit.model.requirements import Need, Request, Solution
 from buildkit.provide.uv import Uv
 from buildkit.source.targets import parse_target
 from buildkit.target import packages
@@ -17,6 +19,9 @@ from buildkit.wheels.replacement import replacements, warn_of_broken_pins
 from buildkit.wheels.stage import stage
 from buildkit.workflows.build import dependencies, targets
 from buildkit.workflows.build.request import BuildRequest
+
+if TYPE_CHECKING:
+    from buildkit.workflows.build.whole_request import WholeRequest
 
 
 @dataclass(frozen=True)
@@ -35,20 +40,22 @@ class Batch:
         """Install those that the target lacks, all or none. Returns them as exact requirements."""
         if not (self.uv and self.solution.fetched):
             return ()
-        python, context = self.uv.python, self.context
-        with context.journal.stage("download"):
-            wheels = dependencies.fetch(self.solution, self.needs, self.uv).wheels
-        with (
-            context.journal.stage("install"),
-            swap.exclusive(python.site, context),
-            swap.scratch_in(python.site) as aside,
-        ):
-            first, *others = wheels
-            staged = stage(first, others, python, aside / "stage", force=True, notes=wheels)
-            warn_of_broken_pins(staged, python, context.journal)
-            entries = replacements(staged, python, context.journal, force=self.options.force)
-            swap.install(entries, python.site, context, lambda: None)
+        install_solution(self.solution, self.needs, self.uv, force=self.options.force)
         return tuple(map(str, self.solution.fetched))
+
+
+def install_solution(solution: Solution, needs: Sequence[Need], uv: Uv, *, force: bool) -> None:
+    """Fetch and install the packages that the target lacks, all or none."""
+    python, context = uv.python, uv.context
+    with context.journal.stage("download"):
+        wheels = dependencies.fetch(solution, needs, uv).wheels
+    if not wheels:
+        return
+    with context.journal.stage("install"), swap.exclusive(python.site, context), swap.scratch_in(python.site) as aside:
+        first, *others = wheels
+        staged = stage(first, others, python, aside / "stage", force=True, notes=wheels)
+        warn_of_broken_pins(staged, python, context.journal)
+        swap.install(replacements(staged, python, context.journal, force=force), python.site, context, lambda: None)
 
 
 def choose(texts: Sequence[str], files: Sequence[str], options: Options, context: Context, *, may_build: bool) -> Batch:
@@ -72,11 +79,23 @@ def choose(texts: Sequence[str], files: Sequence[str], options: Options, context
             return Batch([replace(requests[0], python=python)], context, options)
     from buildkit.workflows.build.whole_request import WholeRequest  # late, so that a plain build stays quick
 
-    whole = WholeRequest(Uv(python, context), options, may_build=may_build)
-    whole.read(files)
+    whole = WholeRequest(Uv(python, context), options, Request(), may_build=may_build)
+    if files:
+        targets.refuse_single_target_flags(options)
+        read = whole.read(files)
+        if read.conda:
+            names = some_of([each.line for each in read.conda], 12)
+            message = f"Only the pip section of {read.conda[0].origin} is used. These are not installed: {names}."
+            context.journal.warn(Notice("conda-packages-left", message, "Install those that you need."))
+        whole.add_sources(read.sources)
     whole.add_targets(texts, requests)
+    return batch_of(whole, options)
+
+
+def batch_of(whole: "WholeRequest", options: Options) -> Batch:
+    """Resolve it."""
     requests, solution = whole.resolve()
-    solution = solution if files and options.install else Solution()
+    solution = solution if whole.installs_first and options.install else Solution()
     return Batch(requests, whole.uv.context, options, whole.listed, tuple(whole.needs), solution, whole.uv)
 
 

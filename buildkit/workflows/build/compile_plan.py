@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
-from buildkit.base.errors import BuildkitError
+from buildkit.base.errors import BuildkitError, Notice, Refusal
 from buildkit.model.facts import Facts
-from buildkit.model.recipe import Recipe
+from buildkit.model.recipe import Location, Recipe
 from buildkit.model.source import Kind, SourceFacts
 from buildkit.model.spec import BuildSpec
 from buildkit.plan.features import asked_for
 from buildkit.plan.planner import decide
+from buildkit.source.fetcher import Fetcher, SourceRequest
 from buildkit.source.recipes import catalogue, lookup
 from buildkit.source.recipes.marks import source_facts
 from buildkit.source.recipes.release import for_release
@@ -39,9 +40,30 @@ def for_given_source(build: PlannedBuild, source: Source | None) -> PlannedBuild
         with context.journal.stage("source"):
             source = replace(lookup.fetch_source(build.target, spec, context), submodules=())
         _warn_of_empty_submodules(source, build)
-        spec = _decided_for(source, build)
+        spec, source = _with_features(source, build)
         return replace(build, spec=spec, source=replace(source, submodules=spec.plan.submodules))
-    return replace(build, spec=_decided_for(source, build), source=source)
+    spec, source = _with_features(source, build)
+    return replace(build, spec=spec, source=source)
+
+
+def _with_features(source: Source, build: PlannedBuild) -> tuple[BuildSpec, Source]:
+    """The plan for a source. A clone that lacks a feature gives the revision that has it, if that is in its history."""
+    spec, context = build.spec, build.context
+    try:
+        return _decided_for(source, build), source
+    except Refusal as refused:
+        is_clone = source.folder and (source.folder / ".git").exists() and not spec.options.editable
+        if refused.id != "feature-not-in-source" or not is_clone:
+            raise
+        try:
+            plan = decide(build.target, spec.recipe, spec.facts, replace(spec.options, source=None))
+            wanted = SourceRequest(plan.name, Location(), str(source.folder), plan.ref, True, plan.submodules)
+            older = Fetcher(context).fetch(wanted)
+        except BuildkitError:
+            raise refused from None
+        message = f"{refused.message} So {plan.revision} is built, from the history of {source.folder}."
+        context.journal.warn(Notice("revision-from-clone", message, "Its files stay as they are, and are not used."))
+        return replace(spec, plan=plan, source_facts=None), older
 
 
 def _decided_for(source: Source, build: PlannedBuild) -> BuildSpec:

@@ -41,7 +41,7 @@ def of_wheel(wheel: ObtainedWheel) -> Dependencies:
             return Dependencies()
         target = TargetPackages(request, python, context.journal)
         needs = target.admitted(request.needs)
-        target.announce_kept(needs, build.spec.options.as_of)
+        target.announce_kept(needs, build.spec.options.day)
         for line in package.set_aside:
             context.journal.warn(old_pins.notice(line, python))
         versions = target.meeting(needs, deep=True) or {}

@@ -24,7 +24,6 @@ from buildkit.model.recipe import Recipe
 from buildkit.model.source import Kind, Origin
 from buildkit.model.stored.cache_entry import CacheEntry
 from buildkit.model.stored.provenance import Provenance
-from buildkit.model.variables import COMPILER_VARIABLES
 from buildkit.plan import archs
 from buildkit.plan.planner import decide
 from buildkit.plan.without_toolchain import covers, with_any_toolchain
@@ -92,7 +91,11 @@ def planned(
 ) -> Iterator[ForeignBuild]:
     """The builds that would serve, the newest first. There are none where this machine can compile."""
     options = request.options
-    if not options.cache or options.keep or request.needs_toolchain or not _lacks_tools(request, recipe, facts):
+    own = facts
+    if context.home.is_bundled(request.target):  # the toolkit that came along is there in case its wheel does not serve
+        own = replace(facts, toolkits=tuple(each for each in facts.toolkits if each.origin != "provisioned"))
+        own = replace(own, compilers=tuple(each for each in facts.compilers if each.origin != "provisioned"))
+    if not options.cache or options.keep or request.needs_toolchain or not _lacks_tools(request, recipe, own):
         return
     listed = listed_inputs(recipe.name, facts, options, context)
     listed += [each for each in _installed_inputs(recipe, facts) if each not in listed]
@@ -105,8 +108,7 @@ def _installed_inputs(recipe: Recipe, facts: Facts) -> list[dict[str, str]]:
     package = packages.installed(facts.python).get(canonicalize_name(recipe.distribution or recipe.name))
     if not (package and (provenance := installed.provenance_of(package)) and provenance.inputs.get("compiler")):
         return []
-    read = {f"${name}" for name in provenance.reads if name not in COMPILER_VARIABLES}
-    return [{name: value for name, value in provenance.inputs.items() if name not in read}]
+    return [keys.before_reads(provenance)]
 
 
 def _lacks_tools(request: BuildRequest, recipe: Recipe, facts: Facts) -> bool:

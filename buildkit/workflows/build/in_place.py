@@ -25,7 +25,7 @@ def check(build: PlannedBuild) -> None:
         place = build.source.origin.location if build.source else build.target
         message = mask(f"-e installs a folder in place, and {place} is built from a copy.")
         raise InputError("not-editable", message, "Clone or unpack it, check out what you want, and give that folder.")
-    if notice := _port_needed(build):
+    if (notice := _port_needed(build)) and not build.spec.shared.is_lenient:
         build.context.journal.warn(notice)
 
 
@@ -71,6 +71,8 @@ def verify(editable: Editable, package: Package, build: PlannedBuild, scratch: P
         with loader(build.spec.facts.python, scratch, context) as waiting:
             verification.require_loading(build.spec, editable.contents(package), package.name, waiting, editable.root)
     except InstallError as error:
+        if build.spec.shared.is_lenient and _port_needed(build):  # `setup` ends with the command that mends it
+            return
         cause = _port_needed(build) or Notice("not-editable", "", "Build it without -e.")
         message = f"The checkout does not import in place, so nothing was changed: {error.message}"
         raise InstallError(cause.id, f"{message}\n{cause.message}".strip(), cause.fix) from None

@@ -5,12 +5,14 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from buildkit.base import files
+from buildkit.base import files, schema
+from buildkit.base.context import Context
+from buildkit.base.errors import Notice
 from buildkit.model.record import Wheel
 from buildkit.model.spec import BuildSpec
 from buildkit.target import packages, uv
 from buildkit.target.packages import Package
-from buildkit.wheels import installed, swap, verification
+from buildkit.wheels import import_survey, installed, swap, verification
 from buildkit.wheels.contents import Contents
 from buildkit.wheels.editable.install import Editable
 from buildkit.wheels.loader import Loader, loader
@@ -67,12 +69,32 @@ def verify(
     if package := wheel.package:  # it has loaded before, but something else may hide it now
         contents = _installed_contents(package, in_place.editable_of(wheel.build, wheel.entry))
         _refuse_shadowed(contents, package.name, wheel.build, scratch)
+        notes |= _noted(_surveyed_again(contents, wheel.build, scratch), context) if _had_problems(package) else {}
         return VerifiedWheel(wheel, tuple(sorted(contents.compiled)), contents.entries(package.name), notes, needed)
     assert waiting
     with context.journal.stage("verify"):
         staged = _staged(wheel.file.path, notes, needed, spec, scratch)
-        modules = verification.verify(spec, staged, waiting)
+        modules, problems = verification.verify(spec, staged, waiting, context.env)
+    notes |= _noted(problems, context) if problems else {}
     return VerifiedWheel(wheel, modules, staged.contents().entries(staged.projects[0]), notes, needed, staged)
+
+
+def _had_problems(package: Package) -> bool:
+    return bool(import_survey.noted(package))
+
+
+def _surveyed_again(contents: Contents, build: PlannedBuild, scratch: Path) -> list[Notice]:
+    """The user may have installed what was lacking."""
+    survey = import_survey.Survey.of_wheel(contents)
+    with loader(build.spec.facts.python, scratch, build.context) as waiting:
+        return survey.problems(waiting.load({}, statements=survey.statements), build.context.env)
+
+
+def _noted(problems: list[Notice], context: Context) -> dict[str, bytes]:
+    """Announce what does not import, and give the note that keeps it for `list` and the next build."""
+    for problem in problems:
+        context.journal.warn(problem)
+    return {import_survey.NOTE: schema.to_json(import_survey.Problems(tuple(problems))).encode()}
 
 
 def _staged(path: Path, notes: dict[str, bytes], needed: Dependencies, spec: BuildSpec, scratch: Path) -> StagedWheels:
@@ -101,6 +123,8 @@ def install(verified: VerifiedWheel, scratch: Path) -> Installation:
         entries = replacements(staged, python, context.journal, force=force)
         entries += in_place.replacements(editable, wheel.build, scratch) if editable else []
         swap.install(entries, python.site, context, lambda: _check_install(wheel.build, project, editable, scratch))
+        if (note := verified.notes.get(import_survey.NOTE)) and not editable:  # it was staged before that was known
+            installed.annotate(packages.installed(python)[project], {import_survey.NOTE: note})
     if notice := uv.keeping_notice(python, project):
         context.journal.warn(notice)
     return Installation(is_installed=True)

@@ -76,7 +76,9 @@ class SourceBuild(PlannedBuild):
 
     def confirm(self, entry: CacheEntry, *, may_run_setup: bool = True) -> CacheEntry | str:
         evidence, options = entry.evidence, self.spec.options
-        if not evidence and self._is_bundled() and not options.force:  # an older release's bundle is taken at its word
+        if (
+            not evidence and self.context.home.is_bundled(self.target) and not options.force
+        ):  # an older release's bundle is taken at its word
             return entry
         if not evidence or not evidence.outside or (options.editable and evidence.homes is None):
             return UNPROVEN
@@ -111,9 +113,6 @@ class SourceBuild(PlannedBuild):
         machine = keys.machine_digest(reads, self.spec, self.source, self.context)
         seen = (built.outside, built.issued, built.unseen, reads, machine, requires, built.ignored_inputs, built.homes)
         return self._with_foreign(Evidence(*seen))
-
-    def _is_bundled(self) -> bool:
-        return Path(self.target).expanduser().resolve().is_relative_to((self.context.home.data / "bundled").resolve())
 
     def _with_foreign(self, evidence: Evidence) -> Evidence:
         """With the hashes that a machine with no toolchain compares. Call it only while the outside is as it says."""

@@ -1,9 +1,10 @@
 """Resolving a command's targets, files and constraints together, which also says what else has to be compiled."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from packaging.requirements import Requirement
 
@@ -21,7 +22,7 @@ from buildkit.source.fetcher import plain_folder
 from buildkit.source.recipes import catalogue, lookup
 from buildkit.source.targets import Target, parse_target
 from buildkit.target import packages
-from buildkit.target.packages import FOLLOW_TORCH, name_in
+from buildkit.target.packages import FOLLOW_TORCH, Package, name_in
 from buildkit.wheels import installed, swap
 from buildkit.workflows.build import dependencies, targets, wheel_file
 from buildkit.workflows.build.request import BuildRequest
@@ -31,34 +32,46 @@ from buildkit.workflows.build.resolve import Purpose, resolve
 class WholeRequest:
     """Gathers what a command asks for. With files, any fault is raised before anything is installed or compiled."""
 
-    def __init__(self, uv: Uv, options: Options, *, may_build: bool) -> None:
-        self.uv, self._options, self._may_build, self._has_files = uv, options, may_build, False
+    def __init__(self, uv: Uv, options: Options, shared: Request, *, may_build: bool) -> None:
+        self.uv, self._options, self._shared, self._may_build = uv, options, shared, may_build
         swap.recover(uv.python.site, uv.context)
-        self._present = packages.installed(self.uv.python)
-        self.needs: list[Need] = []  # of the files, and the targets that name a range of versions
+        self.installs_first = shared.is_lenient  # as opposed to each build installing its own dependencies
+        self.needs = list(shared.needs)  # of the files, and the targets that name a range of versions
+        self.set_aside: dict[str, str] = {}  # each line that is known not to be met, and any that stands for it
         self._requests: list[BuildRequest] = []
         self._from_source: set[str] = set()
+        self._features: dict[str, tuple[str, ...]] = {}
+        self._required: dict[str, list[str]] = {}  # by each target, once it has been looked into closely
 
-    def read(self, paths: Sequence[str]) -> None:
-        """Add requirements files."""
-        if not paths:
-            return
-        targets.refuse_single_target_flags(self._options)
-        files = RequirementsFiles(self.uv)
+    @property
+    def _present(self) -> dict[str, Package]:
+        return packages.installed(self.uv.python)
+
+    def read(self, paths: Sequence[str], folder: Path = Path()) -> RequirementsFiles:
+        """Add the requirements and options of some files. Their sources and conda packages are left to the caller."""
+        files = RequirementsFiles(self.uv, str(folder))
         for path in paths:
             files.read(os.path.expanduser(path))
-        self.uv = Uv(self.uv.python, replace(self.uv.context, index_options=tuple(files.index_options)))
-        self.needs, self._has_files, asked = files.needs, True, []
-        for target, is_editable, flags in files.sources:
+        options = (*self.uv.context.index_options, *files.index_options)
+        self.uv, self.installs_first = Uv(self.uv.python, replace(self.uv.context, index_options=options)), True
+        self.needs += files.needs
+        return files
+
+    def add_sources(self, sources: Iterable[tuple[str, bool, tuple[str, ...]]]) -> None:
+        """Add those that a file lists."""
+        for target, is_editable, flags in sources:
             is_folder = bool(plain_folder(parse_target(target).place))
             if is_editable and not is_folder:
                 message = mask(f"{target} is no folder here, so it is installed as usual and not as editable.")
-                self.uv.context.journal.warn(
-                    Notice("not-editable", message, "To edit it, clone it and build that with -e.")
-                )
+                fix = "To edit it, clone it and build that with -e."
+                self.uv.context.journal.warn(Notice("not-editable", message, fix))
             options = replace(self._options, editable=is_folder and (is_editable or self._options.editable))
-            asked.append(BuildRequest(target, replace(options, setup_flags=options.setup_flags + flags)))
-        self._add(asked)
+            self.add([BuildRequest(target, replace(options, setup_flags=options.setup_flags + flags))])
+
+    def add_recipe(self, name: str, features: tuple[str, ...]) -> None:
+        """Add a recipe that the code imports, in whichever version the rest asks for."""
+        self._features[name] = features
+        self.needs.append(Need(name, "the code's imports"))
 
     def add_targets(self, texts: Sequence[str], looked_into: list[BuildRequest] | None) -> None:
         """Add the targets of the command line."""
@@ -69,10 +82,18 @@ class WholeRequest:
         self._from_source |= set(map(name_in, ranges))
         others = lookup.in_dependency_order([text for text in texts if text not in ranges], self.uv.context.env)
         earlier, self._requests = self._requests, []
-        self._add([*(looked_into or (BuildRequest(text, self._options) for text in others)), *earlier])
+        self.add([*(looked_into or (BuildRequest(text, self._options) for text in others)), *earlier])
 
-    def _add(self, requests: Sequence[BuildRequest]) -> None:
-        self._requests = targets.expanded([*self._requests, *requests], self.uv.context, strictly=self._has_files)
+    def add(self, requests: Sequence[BuildRequest]) -> None:
+        """Add builds."""
+        strictly = self.installs_first and not self._shared.is_lenient
+        self._requests = targets.expanded([*self._requests, *requests], self.uv.context, strictly=strictly)
+
+    @property
+    def names(self) -> set[str]:
+        """The packages that are asked for so far."""
+        required = (name for each in self._requests if each.found for name in each.found.requires)
+        return {*self._built(), *required, *(name_in(each.line) for each in self.needs if not each.is_constraint)}
 
     @property
     def listed(self) -> tuple[str, ...]:
@@ -85,30 +106,40 @@ class WholeRequest:
 
     def resolve(self) -> tuple[list[BuildRequest], Solution]:
         """The builds in their order, each told what the others ask for, and the solution for it all."""
+        self.needs = self._standing(self.needs)
         for need in (each for each in self.needs if not each.is_constraint):
             if name_in(need.line) not in {*self._built(), *self._from_source} and (target := self._target_for(need)):
-                self._add([self._request(target, name_in(need.line))])
+                self.add([self._request(target, name_in(need.line))])
         of_projects, solution, refusal = self._of_projects(), Solution(), None
         try:
             solution = self._solution(of_projects)
         except BuildkitError as error:
-            if self._has_files or self._from_source or isinstance(error, Interrupted):
+            if self.installs_first or self._from_source or isinstance(error, Interrupted):
                 raise
             refusal = error if error.id == "dependency-conflict" else None  # any other is for each build to meet
-        self._add([self._request(each, name_in(each)) for each in solution.extensions])
+        self.add([self._request(each, name_in(each)) for each in solution.extensions])
+        self.set_aside |= solution.set_aside if self._shared.is_lenient else {}
         needs = [replace(each, is_constraint=each.is_constraint or not self._options.install) for each in self.needs]
         needs += [replace(each, is_constraint=True) for each in of_projects.needs if " @ " not in each.line]
-        shared = Request(tuple(needs), self._built(), {each.name: each.version for each in solution.fetched})
+        preferred = self._shared.preferred | {each.name: each.version for each in solution.fetched}
+        self._shared = replace(self._shared, preferred=preferred)
+        shared = replace(self._shared, needs=tuple(self._standing(needs)), built=self._built())
         ordered = targets.in_order(self._requests, self.uv.context)
         return [replace(each, shared=shared, refusal=refusal) for each in ordered], solution
+
+    def _standing(self, needs: Iterable[Need]) -> list[Need]:
+        """With each line that has been set aside replaced, or left out."""
+        standing = (replace(each, line=self.set_aside.get(each.line, each.line)) for each in needs)
+        return [each for each in standing if each.line]
 
     def _request(self, target: str, name: str) -> BuildRequest:
         extras = {extra for each in self.needs if name_in(each.line) == name for extra in Requirement(each.line).extras}
         options = replace(
             self._options, editable=False, source=None, ref=None, features=(), extras=tuple(sorted(extras))
         )
-        if name in self._from_source and not self._has_files:
+        if name in self._from_source and not self.installs_first:
             options = replace(self._options, extras=options.extras + self._options.extras)
+        options = replace(options, features=self._features.get(name, options.features))
         is_hashed = any(each.hashes for each in self.needs if name_in(each.line) == name)  # which is the sdist's
         return BuildRequest(target, replace(options, from_source=options.from_source or is_hashed))
 
@@ -128,8 +159,12 @@ class WholeRequest:
             if package and is_ours and all(packages.satisfies(self._present, each) for each in limits):
                 return f"{name}=={package.version.partition('+')[0]}"  # which may be for another torch by now
             return None
-        if len(limits) == 1 and not need.hashes and not parse_target(need.line).is_range:
-            return f"{name}{wanted.specifier}"
+        if not catalogue.load(catalogue.known(context.env)[name]).source.sdist:  # its versions are not the index's
+            return name
+        exact = next((each for each in limits if parse_target(f"{name}{each.specifier}").release), None)
+        is_open = not any(each.specifier for each in limits) and not self._options.day
+        if (exact or is_open) and not need.hashes:
+            return f"{name}{exact.specifier}" if exact else name
         self._from_source.add(name)
         return None
 
@@ -144,27 +179,39 @@ class WholeRequest:
         )
         for request in self._requests:
             name, lines = targets.name_of(request), list(request.found.requirements if request.found else ())
-            if not is_settled and (self._has_files or len(self._requests) > 1):
+            if (
+                not is_settled
+                and (self.installs_first or len(self._requests) > 1)
+                and request.target not in self._required
+            ):
                 with suppress(Refusal, SourceError, InputError, BuildError):  # its own build says what is wrong
                     quiet = replace(self.uv.context, journal=Journal())
                     *_, last = resolve(request, quiet, Purpose.PLAN).candidates
-                    lines = [*last.build.requirements(may_run_setup=self._may_build), *last.build.spec.plan.requires]
-            needs += dependencies.needs_of(name, lines, request.options.extras, python)
+                    own = last.build.requirements(may_run_setup=self._may_build)
+                    self._required[request.target] = [*own, *last.build.spec.plan.requires]
+            needs += dependencies.needs_of(
+                name, self._required.get(request.target, lines), request.options.extras, python
+            )
         return Request(tuple(needs), built)
 
     def _solution(self, of_projects: Request) -> Solution:
         """Without files, each build installs its own dependencies, and says then what is to be said of them."""
-        context = self.uv.context if self._has_files else replace(self.uv.context, journal=Journal())
-        uv = self.uv if self._has_files else Uv(self.uv.python, context)
+        context = self.uv.context if self.installs_first else replace(self.uv.context, journal=Journal())
+        uv = self.uv if self.installs_first else Uv(self.uv.python, context)
         versions = {name: each.version.partition("+")[0] for name, each in self._present.items()}
-        preferred = {name: versions[name] for name in self._from_source if name in versions and self._has_files}
-        request = Request((*self.needs, *of_projects.needs), of_projects.built, preferred, frozenset(self._from_source))
-        may_build = self._may_build and self._has_files and self._options.install
+        preferred = {name: versions[name] for name in self._from_source if name in versions and self.installs_first}
+        needs, from_source = (
+            tuple(self._standing([*self.needs, *of_projects.needs])),
+            frozenset(self._from_source - of_projects.built.keys()),
+        )
+        request = replace(self._shared, needs=needs, built=of_projects.built, from_source=from_source)
+        request = replace(request, preferred=request.preferred | preferred)
+        may_build = self._may_build and self.installs_first and self._options.install
         with context.journal.stage("dependencies"):
             solution = resolver.resolve(request, uv, self._options, may_build=may_build)
         if (
             solution.fetched
-            and self._has_files
+            and self.installs_first
             and self._options.install
             and (refused := rules.target_objection(uv.python))
         ):
