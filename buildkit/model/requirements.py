@@ -34,7 +34,7 @@ class Request:
     needs: tuple[Need, ...] = ()
     built: dict[str, str] = field(default_factory=dict)  # the projects that buildkit builds, with any known version
     preferred: dict[str, str] = field(default_factory=dict)  # the versions that the whole command has chosen
-    from_source: frozenset[str] = frozenset()  # the packages of which an sdist is to be chosen, for buildkit to build
+    from_source: tuple[str, ...] = ()  # the packages of which an sdist is to be chosen, for buildkit to build
     brings_torch: bool = False  # as only `setup` and `matrix` do
     is_lenient: bool = False  # whether a line that cannot be met is loosened or dropped, with a warning
 

@@ -16,15 +16,13 @@ class Index:
         self.folder, self.url, self._links = folder, (folder / "simple").as_uri(), {}
         (folder / "simple").mkdir(parents=True)
 
-    def wheel(self, name, version, *requires, tag="py3-none-any", **marks):
+    def wheel(self, name, version, *requires, tag="py3-none-any", module=None, **marks):
         """Its module has the package's name, and its version as V."""
         extras = sorted(set(re.findall(r"extra == '(\w+)'", " ".join(requires))))
         more = "".join(f"Provides-Extra: {each}\n" for each in extras)
         more += f"Requires-Python: {marks['pythons']}\n" if "pythons" in marks else ""
-        contents = {f"{name}.py": f"V = {version!r}\n"}
-        return self._list(
-            name, wheel_file(self.folder, name, version, contents, *requires, tag=tag, more=more), **marks
-        )
+        contents = {f"{module or name}.py": f"V = {version!r}\n"}
+        return self.file(name, wheel_file(self.folder, name, version, contents, *requires, tag=tag, more=more), **marks)
 
     def sdist(self, name, version, *requires, setup="", project=None, **marks):
         """One whose requirements only a run of its setup.py shows, or else that of the folder `project`."""
@@ -41,9 +39,10 @@ class Index:
                 entry = tarfile.TarInfo(f"{name}-{version}/{member}")
                 entry.size = len(text.encode())
                 archive.addfile(entry, io.BytesIO(text.encode()))
-        return self._list(name, path, **marks)
+        return self.file(name, path, **marks)
 
-    def _list(self, name, path, day=None, yanked=False, pythons=None):
+    def file(self, name, path, day=None, yanked=False, pythons=None):
+        """List a file that lies in the folder."""
         marks = {"data-upload-time": day and f"{day}T12:00:00Z", "data-yanked": yanked and "broken"}
         marks["data-requires-python"] = pythons
         attributes = "".join(f' {key}="{html.escape(value)}"' for key, value in marks.items() if value)

@@ -32,15 +32,18 @@ def nvidia_smi(folder, *gpus, driver="580.95.05", knows_capability=True, banner=
 
 def torch(environment, version, cuda=None, hip=None, kernels="", available=False):
     """For builds of torch that no index here has, and for a torch that sees a GPU."""
-    code = f"""
+    write(envs.site_of(environment), {"torch/__init__.py": torch_code(version, cuda, hip, kernels, available)})
+    return environment
+
+
+def torch_code(version, cuda=None, hip=None, kernels="", available=False):
+    return f"""
 import types
 __version__ = {version!r}
 version = types.SimpleNamespace(cuda={cuda!r}, hip={hip!r})
 cuda = types.SimpleNamespace(is_available=lambda: {available})
 _C = types.SimpleNamespace(_cuda_getArchFlags=lambda: {kernels!r}, _GLIBCXX_USE_CXX11_ABI=True)
 """
-    write(envs.site_of(environment), {"torch/__init__.py": code})
-    return environment
 
 
 def package(environment, name, version, *requires):

@@ -29,7 +29,7 @@ class SdistFailed(Exception):
 class Sdists:
     """Those of one resolution. Without `may_build` they are only read, and may require more than that shows."""
 
-    def __init__(self, uv: Uv, asked_for: frozenset[str], *, may_build: bool) -> None:
+    def __init__(self, uv: Uv, asked_for: tuple[str, ...], *, may_build: bool) -> None:
         self._uv, self._may_build, self._fetcher = uv, may_build, Fetcher(uv.context, uv.python)
         self._requires: dict[Release, list[str]] = {}
         self.extensions = set(asked_for)

@@ -202,7 +202,7 @@ class WholeRequest:
         preferred = {name: versions[name] for name in self._from_source if name in versions and self.installs_first}
         needs, from_source = (
             tuple(self._standing([*self.needs, *of_projects.needs])),
-            frozenset(self._from_source - of_projects.built.keys()),
+            tuple(self._from_source - of_projects.built.keys()),
         )
         request = replace(self._shared, needs=needs, built=of_projects.built, from_source=from_source)
         request = replace(request, preferred=request.preferred | preferred)
