@@ -32,6 +32,7 @@ test-gpu:
 	$(if $(wildcard .venv/ready),$(BIN)/python,$(PYTHON)) -m tests.gpu --python $(TORCH_PYTHON) $(GPU)
 
 corpus: .venv/ready
+	$(BIN)/python -m tests.corpus_setup $(CORPUS)
 	$(BIN)/python -m tests.corpus $(CORPUS)
 
 fuzz: .venv/ready
