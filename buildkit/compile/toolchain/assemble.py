@@ -7,11 +7,11 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from buildkit.base import process
+from buildkit.base import files, process
 from buildkit.base.context import Context
 from buildkit.base.errors import Notice
 from buildkit.base.home import is_plain
-from buildkit.base.text import dotted
+from buildkit.base.text import dotted, numbers
 from buildkit.compile.toolchain import msvc
 from buildkit.compile.toolchain.view import assemble_view
 from buildkit.model.facts import Compiler, Facts, Torch
@@ -38,6 +38,8 @@ def assemble(plan: Plan, facts: Facts, scratch: Path, context: Context) -> Toolc
         host, cuda_home = Toolchain(msvc.environment(compiler, scratch, context.env)), toolkit.home if toolkit else None
     else:
         host, cuda_home = _host_compilers(compiler, scratch, context), scratch / "cuda" if toolkit else None
+    for root in compiler.fetched_roots if numbers(facts.python.version) < (3, 9) else ():
+        _supply_crypt_header(root)
     lasting = cuda_home
     if toolkit and compiler.kind != "msvc":
         view = assemble_view(toolkit, facts.cuda_wheels, context.home)
@@ -50,6 +52,12 @@ def assemble(plan: Plan, facts: Facts, scratch: Path, context: Context) -> Toolc
     env = host.env | ({"CUDA_HOME": str(cuda_home), "CUDA_PATH": str(cuda_home)} if cuda_home else {})
     path = (cuda_home / "bin",) if cuda_home else ()
     return Toolchain(env, path, _libstdcxx(compiler, plan.torch, scratch, context), host.cc, host.cxx, lasting)
+
+
+def _supply_crypt_header(root: Path) -> None:
+    """Before 3.9, Python.h includes crypt.h and uses nothing of it. A fetched compiler's own headers lack that file."""
+    for folder in (each for each in root.glob("*/sysroot/usr/include") if not (each / "crypt.h").exists()):
+        files.write(folder / "crypt.h", "/* Written by buildkit, for the Python.h of Python 3.8 and older. */\n")
 
 
 def _host_compilers(compiler: Compiler, scratch: Path, context: Context) -> Toolchain:

@@ -96,9 +96,12 @@ class Code:
 
 def read(target: str, options: Options, python: Python, context: Context) -> Code | Recipe:
     """A target's recipe, or else its source."""
-    if recipe := lookup.named_recipe(target, context.env):
-        return recipe
     parsed, source = parse_target(target), None
+    if recipe := lookup.named_recipe(target, context.env):
+        release = options.ref or parsed.release
+        if options.source or not recipe.source.sdist or release in (None, recipe.source.ref):
+            return recipe
+        parsed = Target(recipe.source.sdist, versions=f"=={release}")  # of which the recipe does not know the torch
     if parsed.is_wheel:
         raise InputError(
             "bad-arguments", "`setup` needs a source or a recipe, and a wheel is built already.", "Use `build`."

@@ -80,7 +80,7 @@ def setup(
 ) -> SetupResult:
     """Make the environment, or finish it. A failure is in the result. One build that fails does not stop the others."""
     folder, result = request.environment, SetupResult(request.environment)
-    start = blank(" ".join(request.targets), request.options)
+    start = blank(" ".join(map(_absolute, request.targets)), request.options)
     waiting = Waiting("waiting for another buildkit, which is making the same environment")
     with suppress(BuildkitError), context.home.claim(folder, lambda: context.journal.emit(waiting)):
         try:
