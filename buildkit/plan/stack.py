@@ -44,7 +44,7 @@ def choose_stack(wish: Wish, host: Host) -> Stack:
         asked = f"torch {host.torch or 'at all'}{f'+{host.variant}' if host.variant else ''}"
         where = "for this machine" if host.builds is None else "on any index that can be reached"
         fix = "`buildkit advise` lists the builds. BUILDKIT_TORCH_MIRROR names a mirror of PyTorch's index."
-        raise Refusal("variant-unavailable", f"There is no {asked} {where}.", fix)
+        raise Refusal("package-unavailable", f"There is no {asked} {where}.", fix)
     if not (best := next(filter(choice.fits, builds), None)):
         raise choice.refusal(builds)
     python = choice.python_for(best)

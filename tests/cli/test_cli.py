@@ -98,6 +98,7 @@ def test_only_entry_points_and_scripts_in_the_target_touch_the_environment():
         "cli/jit_service.py",
         "workflows/matrix_cell.py",
         "compile/run/remote.py",
+        "compile/jit/plain_python.py",
     }
     assert {name for name in touching if not name.startswith("compile/backend/")} == entry_points
 

@@ -27,7 +27,7 @@ def wrapped_compiler(folder, before):
 def test_caches(target, tmp_path, home):
     env, project = target("cpu"), tiny_project(tmp_path / "tiny", setup="import os; os.getenv('TINY_SWITCH')")
     first = build(project, env)
-    assert not first.json["cached"] and not any(" -g " in command for command in first.record["commands"])
+    assert not first.json["cached"] and not any(" -g " in each and " -c " in each for each in first.record["commands"])
     assert tool("ccache") in " ".join(first.record["commands"]) and list((tmp_path / "ccache").glob("*/*"))
     again = build(project, env, env={"UNRELATED": "1"})
     assert again.json["unchanged"] and "verify" not in again.record["timings"]

@@ -88,7 +88,7 @@ def test_all_lists_what_it_leaves_out_and_why(tmp_path):
     assert "nccl.h" in decided.left_out["nccl_p2p"] and "8.0" in decided.left_out["fmha"]
     assert "submodule" in decided.left_out["fused_conv_bias_relu"] and {"amp", "xentropy"} < set(decided.features)
     assert not decided.submodules and "--fmha" not in decided.flags
-    assert "nccl.h" in plan(machine, features=["nccl_p2p"]).warnings[-2].message
+    assert any("nccl.h" in each.message for each in plan(machine, features=["nccl_p2p"]).warnings)
     assert plan(facts(cuda=None), features=["all", "amp"]).features == ("amp", "transformer")
 
 

@@ -36,7 +36,7 @@ def test_code_that_the_build_may_leave_out_is_only_a_warning(target, tmp_path):
 def test_the_projects_own_minimums(target, tmp_path):
     project = python_project(tmp_path / "new", {"pyproject.toml": '[project]\nrequires-python = ">=3.99"\n'})
     edit(project / "setup.py", "setup(", "setup(install_requires=['torch>=9.1'], ")
-    python, torch = plan(project, target("cpu"))["warnings"]
+    python, torch = plan(project, target("cpu"), "--no-deps")["warnings"]
     assert python["message"].startswith("pyproject.toml:2: ") and python["fix"].endswith("--python-version 3.99")
     assert torch["message"].startswith("setup.py:4: the project needs torch >=9.1") and "advise" in torch["fix"]
 

@@ -17,7 +17,7 @@ def test_a_pin_from_before_this_python_is_set_aside_before_the_build(target, tmp
     ran = build(project, env, env=index)
     assert ran.ids("warnings") == ["old-pin-set-aside"] and ran.err.index("set aside") < ran.err.index("] build")
     code = "import importlib.metadata as m, pkg; print(pkg.numbers_kit.V, pkg.steady.V, m.requires('pkg'))"
-    assert python_says(env, code) == "2 1 ['numbers_kit>=0.5', 'steady<2']"
+    assert python_says(env, code) == "2 1 ['numbers_kit<1.2,>=0.5', 'steady<2']"
     stated = write(project, {"PKG-INFO": "Requires-Dist: numbers_kit==1.0\nRequires-Dist: late<2\n"})
     said = buildkit("plan", stated, "--python", env, env=index).out
     assert "numbers_kit==1.0" in said and "late<2" not in said

@@ -137,7 +137,7 @@ def test_a_dependency_keeps_within_other_packages_pins(target, tmp_path):
     assert python_says(env, "import dep; print(dep.v)") == "3"
     down = python_project(tmp_path / "down", {"pkg.py": ""}, install_requires=["dep<2"])
     error = build(down, env, env=settings, code=6).json["error"]
-    assert error["id"] == "dependency-conflict" and "other 1 requires dep" in error["message"]
+    assert error["id"] == "dependency-conflict" and "dep<4,>=2 is from the installed other 1" in error["message"]
     assert python_says(env, "import dep; print(dep.v)") == "3"
     assert "dependency-conflict" in build(down, env, "--force", env=settings).ids("warnings")
     assert python_says(env, "import dep; print(dep.v)") == "1"

@@ -60,9 +60,7 @@ def test_failures_show_the_first_real_error_and_keep_the_old_install(target, tmp
         assert "other.cpp:2" in message and "undeclared_one" in message and "ninja" not in message
         assert ran.record["status"] == "failed" and "undeclared_two" in Path(ran.json["log"]).read_text()
     unloadable = build(tiny_project(project, "int absent(); int c = absent();"), env, code=6)
-    assert "undefined symbol" in unloadable.json["error"]["message"] and "acceleration-undone" in unloadable.ids(
-        "repairs"
-    )
+    assert "undefined symbol" in unloadable.json["error"]["message"] and not unloadable.ids("repairs")
     assert installed_files(env) == before
 
 

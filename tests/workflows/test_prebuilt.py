@@ -206,6 +206,7 @@ def test_so_do_another_kind_of_torch_and_a_compilers_flags(recipe, server, targe
 def test_so_does_a_copy_of_a_recipe_that_builds_something_else(old, new, warning, target, tmp_path):
     file = write(tmp_path, {"ours.toml": catalogue.find("torch-sparse", {}).read_text()}) / "ours.toml"
     edit(file, old, new)
+    edit(file, 'needs = ["torch-scatter"]', "")
     assert buildkit("plan", file, "--python", target("cpu"), "--offline", "--json").ids("warnings")[0] == warning
 
 

@@ -50,6 +50,8 @@ class Candidate:
         with context.home.claim(
             keys.key_of(self.build.inputs or {"": self.build.target}), lambda: context.journal.emit(waiting)
         ):
+            if not self.build.local_entry:
+                self.build.look_again()
             yield
 
     def obtain(self) -> Obtained | None:

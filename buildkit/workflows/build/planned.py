@@ -54,6 +54,11 @@ class PlannedBuild:
         """The entry with its key in this home's cache, which may be stale."""
         return self.cache.find_local()
 
+    def look_again(self) -> None:
+        """Forget what the cache was seen to hold: another process may have added the wheel since."""
+        for name in ("local_entry", "confirmed_entry"):
+            vars(self).pop(name, None)
+
     @cached_property
     def confirmed_entry(self) -> CacheEntry | str:
         """That entry if its wheel is what this build would give now, or else why not."""

@@ -81,7 +81,7 @@ def _against(stack: Stack, wish: Wish, host: Host) -> Notice | None:
     try:
         choose_stack(wish, replace(host, torch=stack.torch, python=stack.python, builds=only))
     except Refusal as refused:
-        is_unknown = refused.id in ("variant-unavailable", "python-unsupported")  # to the tables, and there it is
+        is_unknown = refused.id in ("package-unavailable", "variant-unavailable", "python-unsupported")  # to the tables
         return None if is_unknown else Notice(refused.id, refused.message.partition("\n")[2])
     return None
 
