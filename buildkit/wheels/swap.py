@@ -5,6 +5,7 @@ only then does anything new come in, so the two are never there together.
 """
 
 import errno
+import glob
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -251,9 +252,20 @@ def _stamp(entry: Path) -> str | None:
     return files.digest(sorted(_listing(entry))) if os.path.lexists(entry) else None
 
 
+def _remove_bytecode(module: Path) -> None:
+    """Python writes it beside a module, and would take it for a new file of the same size and second."""
+    if module.suffix == ".py":
+        with suppress(OSError):
+            for path in module.with_name("__pycache__").glob(f"{glob.escape(module.stem)}.*.pyc"):
+                path.unlink()
+            module.with_name("__pycache__").rmdir()
+
+
 def _move(source: Path, destination: Path) -> None:
     """Move a file or folder so that `destination` appears only whole. A container's image is another file system."""
     destination.parent.mkdir(parents=True, exist_ok=True)
+    for path in (source, destination):
+        _remove_bytecode(path)
     try:
         source.rename(destination)
     except OSError as error:

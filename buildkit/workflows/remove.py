@@ -1,8 +1,6 @@
 """`remove`: taking extensions out of the target, all of them or none."""
 
-import glob
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,20 +40,9 @@ def remove(names: Sequence[str], target: str | None, context: Context) -> Remova
         nothing = StagedWheels(scratch / "stage", Path(), (), {}, {each.name: each.version for each in chosen})
         entries = replacements(nothing, python, context.journal, force=False)
         entries += [entry for each in chosen for entry in withdrawals(each, scratch / "in-place")]
-        sources = [path for each in chosen for path in each.paths((".py",))] + [each.path for each in entries]
         swap.install(entries, python.site, context, lambda: None)
-        for path in sources:
-            _remove_bytecode(path)
     _warn_of_dependents(chosen, python, context)
     return Removal(tuple(f"{each.name}=={each.version}" for each in chosen), python.prefix)
-
-
-def _remove_bytecode(source: Path) -> None:
-    """Python writes it beside a module, where no list of files has it."""
-    with suppress(OSError):
-        for path in source.with_name("__pycache__").glob(f"{glob.escape(source.stem)}.*.pyc"):
-            path.unlink()
-        source.with_name("__pycache__").rmdir()
 
 
 def _warn_of_dependents(removed: list[Package], python: Python, context: Context) -> None:

@@ -1,5 +1,6 @@
 """An old package's pins and habits, and the promises of a recipe that describes another release."""
 
+import shutil
 import sys
 
 from tests.support.kit import build, buildkit, pip, python_project, python_says, wheel_file, write
@@ -10,7 +11,8 @@ def test_a_pin_from_before_this_python_is_set_aside_before_the_build(target, tmp
     for name in ("steady", "numbers_kit"):
         wheel_file(tmp_path / "wheels", name, "2.0", {f"{name}.py": "V = 2"})
     write(tmp_path / "wheels", {f"{name}-1.0-cp36-cp36m-linux_x86_64.whl": "" for name in ("numbers_kit", "late")})
-    wheel_file(write(tmp_path / "wheels", {"late-1.9.tar.gz": ""}), "late", "2.0", {})
+    wheel_file(tmp_path / "wheels", "late", "2.0", {})
+    shutil.make_archive(tmp_path / "wheels/late-1.9", "gztar", python_project(tmp_path / "late", {}, "late", "1.9"))
     index = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": tmp_path / "wheels"}
     pins, env = ["numbers_kit>=0.5,<1.2", "steady<2"], target("cpu")
     project = python_project(tmp_path / "pkg", {"pkg.py": "import numbers_kit, steady"}, install_requires=pins)

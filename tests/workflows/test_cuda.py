@@ -82,7 +82,7 @@ def test_a_research_project_is_repaired_in_awkward_folders(flags, target, tmp_pa
         "cxx-standard-too-old",
         "hard-coded-architectures",
     }
-    assert repairs <= set(ran.ids("repairs")) and code_in(env, "research*.so") == {"sm_86", "sm_90"}
+    assert repairs <= set(ran.ids("repairs")) and code_in(env, "research*.so") == {"sm_86", "sm_90a"}
     assert python_says(env, "import torch, research; print(research.answer)") == "7"  # from the probe that setup.py ran
 
 
