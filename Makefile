@@ -5,7 +5,7 @@ TORCH_PYTHON ?= $(PYTHON)
 # The demo takes a CUDA torch where there is an nvcc, and shows the fallback on a CPU torch elsewhere.
 DEMO_TORCH := $(if $(shell command -v nvcc),cuda13,cpu)
 
-.PHONY: demo test test-heavy test-all test-gpu corpus fuzz stress snapshot lint bench bench-edit bench-cluster bench-dependencies bench-limits
+.PHONY: demo test test-heavy test-all test-gpu corpus fuzz stress history snapshot lint bench bench-edit bench-cluster bench-dependencies bench-limits
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -42,6 +42,9 @@ fuzz: .venv/ready
 
 stress: .venv/ready
 	$(BIN)/python -m tests.stress $(STRESS)
+
+history: .venv/ready
+	$(BIN)/python -m tools.history
 
 snapshot: .venv/ready
 	$(BIN)/python -m tests.release.surface

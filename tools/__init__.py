@@ -1,0 +1,1 @@
+"""Programs that write the tables in buildkit/data."""
