@@ -46,7 +46,9 @@ def attempt(project, environment):
         kit.pip(environment, "install", *beside)
     if "runs" in project:
         return run_twice(project, environment)
-    options = api.Options(python=environment, arch="8.6", from_source=True, mode=project.get("mode", "full"))
+    options = api.Options(
+        python=environment, arch="8.6", from_source=True, provision=True, mode=project.get("mode", "full")
+    )
     record = api.build(sdist_of(project["release"]), options)
     if check := project.get("check"):
         kit.python_says(environment, f"import torch\ntorch.manual_seed(0)\n{check}")

@@ -16,7 +16,7 @@ _SAID = re.compile(
     r"(?P<file>[^\s:].*?\.[\w+]+)(?::(?P<at>\d+(?::\d+)?)|\((?P<line>\d+)(?:,\d+)?\)) ?: +"
     r"(?:(?:fatal |catastrophic )?(?P<kind>error|warning)(?: #?[\w-]+)?: ?(?P<text>.*)|(?P<trail>required from here))"
 )
-_MOST = 200
+_MOST_ERRORS, _MOST_WARNINGS = 5, 200
 
 
 class Diagnostics:
@@ -68,9 +68,11 @@ class Diagnostics:
         return not (self._original and path.is_relative_to(self._original)) or "-packages" in str(path)
 
     def completed(self, error: BuildError) -> BuildError:
-        """The failure, with the compilers' errors below its message."""
-        return type(error)(error.id, "\n".join([error.message, *list(self._errors)[:_MOST]]), error.fix)
+        """The failure, with the compilers' first errors below its message."""
+        shown, more = list(self._errors)[:_MOST_ERRORS], len(self._errors) - _MOST_ERRORS
+        lines = [error.message, *shown, *([f"The log has {more} more."] if more > 0 else [])]
+        return type(error)(error.id, "\n".join(lines), error.fix)
 
     def warnings(self) -> list[Notice]:
         """Those about the project's own files."""
-        return [Notice("compiler-warning", each) for each in list(self._warnings.values())[:_MOST]]
+        return [Notice("compiler-warning", each) for each in list(self._warnings.values())[:_MOST_WARNINGS]]

@@ -18,6 +18,15 @@ class Port:
 
 
 @dataclass(frozen=True)
+class Repair:
+    """A change to how a project is built, which a failed build has called for. It changes no file."""
+
+    id: str
+    message: str
+    names: tuple[str, ...] = ()  # the tools, libraries, folders or units that it is about
+
+
+@dataclass(frozen=True)
 class Obstacle:
     """Something in a source that this stack lacks, and that has no exact port."""
 
@@ -34,11 +43,18 @@ class Porting:
     obstacles: tuple[Obstacle, ...] = ()
     requires: tuple[str, ...] = ()  # the dependencies that can be read without a build
     errors: tuple[str, ...] = ()  # what earlier builds said, which settles the doubtful places
+    repairs: tuple[Repair, ...] = ()
 
     def key_part(self) -> dict[str, str]:
-        """What it adds to a wheel's key: nothing where there is no port."""
+        """What it adds to a wheel's key: nothing where there is no port and no repair."""
         ids = " ".join(port.id for port in self.ports)
-        return {"ports": f"{ids} #{files.digest(self.texts)[:16]}"} if self.ports else {}
+        parts = [f"{ids} #{files.digest(self.texts)[:16]}"] if self.ports else []
+        parts += [f"{each.id}({','.join(each.names)})" for each in self.repairs]
+        return {"ports": " ".join(parts)} if parts else {}
+
+    def repaired(self, id: str) -> tuple[str, ...]:
+        """The names of one repair, if it is made."""
+        return tuple(name for each in self.repairs if each.id == id for name in each.names)
 
     @property
     def supplies_headers(self) -> bool:

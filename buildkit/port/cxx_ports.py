@@ -1,8 +1,9 @@
 """The ports of C++ and CUDA files that supply a header, or replace a name or a pattern."""
 
+import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from buildkit.model.porting import SUPPLIED
@@ -34,7 +35,7 @@ class CxxPorts:
     def __init__(self, project: Project, stack: Stack, proof: Proof, changes: Changes) -> None:
         self.project, self.stack, self.proof, self.changes = project, stack, proof, changes
         self._units_of: dict[bool, dict[CxxFile, list[CxxFile]]] = {}
-        self._matches: dict[tuple[CxxFile, str, Guard], bool] = {}
+        self._holders: dict[tuple[str, Guard], set[CxxFile]] = {}
 
     def files(self, *, proven: bool) -> dict[CxxFile, list[CxxFile]]:
         """Each file to look at, and the units that include it."""
@@ -46,19 +47,28 @@ class CxxPorts:
                         found[file].append(unit)
         return self._units_of[proven]
 
-    def holds(self, unit: CxxFile, pattern: str, word: str = "", most: Guard = Guard.GUARDED) -> bool:
-        """Whether a unit matches in one of its files. Those that lack `word` are not searched."""
-        for file in (each for each in self.project.reach(unit) if word in each.code):
-            if (file, pattern, most) not in self._matches:
-                self._matches[file, pattern, most] = any(file.find(pattern, most))
-            if self._matches[file, pattern, most]:
-                return True
-        return False
+    def holds(self, units: Collection[CxxFile], pattern: str, word: str = "", most: Guard = Guard.GUARDED) -> bool:
+        """Whether one of these units matches in one of its files. Those that lack `word` are not searched."""
+        if (pattern, most) not in self._holders:
+            matching = (
+                each for file, each in self._includers.items() if word in file.code and any(file.find(pattern, most))
+            )
+            self._holders[pattern, most] = set(itertools.chain.from_iterable(matching))
+        return bool(self._holders[pattern, most]) and not self._holders[pattern, most].isdisjoint(units)
 
-    def defines(self, unit: CxxFile, name: str, *, proven: bool = False) -> bool:
-        """Whether a unit has its own. After an error, a definition under a guard is taken to be skipped."""
+    @cached_property
+    def _includers(self) -> dict[CxxFile, list[CxxFile]]:
+        """Each file that a unit may include, and those units."""
+        found = defaultdict(list)
+        for unit in self.project.units(every=bool(self.proof.texts)):
+            for file in self.project.reach(unit):
+                found[file].append(unit)
+        return found
+
+    def defines(self, units: Collection[CxxFile], name: str, *, proven: bool = False) -> bool:
+        """Whether one of these units has its own. After an error, a definition under a guard is taken to be skipped."""
         most = Guard.OPTIONAL if proven else Guard.GUARDED
-        return self.holds(unit, definition_of(name), name.rpartition("::")[2], most)
+        return self.holds(units, definition_of(name), name.rpartition("::")[2], most)
 
     def apply(self, rule: PortRule) -> None:
         if rule.headers:
@@ -69,7 +79,7 @@ class CxxPorts:
             self._replace_pattern(rule)
         # A project that asks for C++20 was written with the standard's function in mind.
         if rule.clashes and "c++2" not in self.project.text(self.project.script):
-            self._rename_own(rule)
+            self._keep_own(rule)
 
     def _supply_headers(self, rule: PortRule) -> None:
         for file in self.files(proven=bool(self.proof.texts)):
@@ -95,10 +105,10 @@ class CxxPorts:
         users = {file: units for file, units in self.files(proven=proven).items() if last in file.words}
         if not users or not self.stack.lacks(rule.lacks, name):
             return
-        is_free = not any(self.defines(unit, name) for units in users.values() for unit in units)
+        is_free = not any(self.defines(units, name) for units in users.values())
         for file, units in users.items():
             is_met = value == name and self._has_helper(rule, units)
-            if is_met or any(self.defines(unit, name, proven=proven) for unit in units):
+            if is_met or self.defines(units, name, proven=proven):
                 continue
             for found in _not_defined_by(file.uses(name, widest_guard(proven))):
                 self.changes.note(rule, file.name, found.start())
@@ -110,13 +120,13 @@ class CxxPorts:
         proven = self.proof.shows(rule.sign)
         for file, units in self.files(proven=proven).items():
             matches = list(file.find(rule.find, widest_guard(proven))) if file.mentions(rule.mentions) else []
-            if not matches or (rule.own and any(self.holds(unit, rule.own) for unit in units)):
+            if not matches or (rule.own and self.holds(units, rule.own)):
                 continue
             if not rule.becomes and self._has_helper(rule, units):
                 continue
-            if rule.beside and not proven and not any(self.holds(unit, rule.beside) for unit in units):
+            if rule.beside and not proven and not self.holds(units, rule.beside):
                 continue
-            if rule.unless and not proven and any(self.holds(unit, rule.unless) for unit in units):
+            if rule.unless and not proven and self.holds(units, rule.unless):
                 continue
             for found in matches:
                 self.changes.note(rule, file.name, found.start())
@@ -125,7 +135,7 @@ class CxxPorts:
                     self.changes.edit(rule, file.name, replacement(rule, found, file.text))
 
     def _has_helper(self, rule: PortRule, units: list[CxxFile]) -> bool:
-        return all(self.project.file(f"{SUPPLIED}/{rule.helper}") in self.project.reach(unit) for unit in units)
+        return set(self._includers.get(self.project.file(f"{SUPPLIED}/{rule.helper}"), ())).issuperset(units)
 
     def _need_helper(self, rule: PortRule, file: CxxFile, place: int, lines: list[str] | None) -> bool:
         """Make the rule's helper known at a place. Returns whether a supplied header brings it, with `lines`."""
@@ -164,8 +174,11 @@ class CxxPorts:
                     return name
         return None
 
-    def _rename_own(self, rule: PortRule) -> None:
-        """The standard's function would be ambiguous with the project's, or be chosen in place of its template."""
+    def _keep_own(self, rule: PortRule) -> None:
+        """The standard's function would be ambiguous with the project's, or be chosen in place of its template.
+
+        The helper keeps it out of the global namespace. Where that cannot be done, the project's is renamed.
+        """
         name, proven = rule.clashes, self.proof.names(rule.clashes)
         declared = rf"\b{_NOT_A_TYPE}\w+\s+{name}\s*\("
         scalar = r"\s*(?:const\s+)?(?:float|double|[A-Z]\w{0,1}|\w+_t|[A-Z]\w*(?:Type|T))\b"
@@ -177,10 +190,21 @@ class CxxPorts:
             if is_scalar and all(file.is_global(match.start()) for file, match in found):
                 clashing.add(unit)
         touched = {file for file, units in users.items() if clashing.intersection(units)}
-        if all(clashing.issuperset(users[file]) for file in touched):
+        is_early = any(each.name.endswith(".cu") for each in clashing)  # nvcc includes math.h before all else
+        if not is_early and not self.holds(clashing, r"using\s+namespace\s+std\b"):
+            for unit in (each for each in clashing if not self._has_helper(rule, [each])):
+                self.changes.note(rule, unit.name, 0)
+                self.changes.include_helper(unit.name, 0, rule.helper)
+        elif all(clashing.issuperset(users[file]) and not _shows_name(file, name) for file in touched):
             for file in touched:
                 for use in file.uses(name, Guard.GUARDED):
                     self.changes.edit(rule, file.name, Edit(use.end() - len(name), use.end(), f"own_{name}"))
+
+
+def _shows_name(file: CxxFile, name: str) -> bool:
+    """Whether a function's name may be seen from outside: it has C linkage, or a macro may make a string of it."""
+    exported = rf'extern\s*" "\s*(?:\{{[\s\S]*|[^;{{]*)\b{name}\b'
+    return bool(re.search(rf"{exported}|\b[A-Z_]\w*\s*\((?:[^();]*,)?\s*{name}\s*[,)]|##\s*{name}\b", file.code))
 
 
 def _not_defined_by(uses: Iterator[re.Match[str]]) -> Iterator[re.Match[str]]:

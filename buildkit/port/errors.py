@@ -5,10 +5,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+# GCC's word for an error, in the languages that it is translated into.
+TRANSLATED_ERROR = "错误|錯誤|エラー|오류|ошибка|Fehler|erreur|errore|erro"
 COMPILER_ERROR = re.compile(
-    r"(?P<file>\S.*?)[:(](?P<line>\d+)(?::\d+|,\d+)?\)? ?: (?:(?:fatal |catastrophic )?error|(?:致命)?错误)(?P<text>.*)"
+    r"(?P<file>\S.*?)[:(](?P<line>\d+)(?::\d+|,\d+)?\)? ?: "
+    rf"(?:(?:fatal |catastrophic )?error\b|(?P<translated>(?:\w+ ?)?(?:{TRANSLATED_ERROR})))(?P<text>.*)"
 )
+IN_C_FILE = " (in a C file)"  # follows the text of such an error
+AT_IMPORT = "At import: "  # starts the text of an error that came after the build
 _PYTHON = re.compile(r"\b(?:Import|ModuleNotFound|Attribute)Error: .*")
+_OTHER = re.compile(
+    r"cannot find -l.*|hidden symbol .*|\S+ was not found in the pkg-config|package configuration file provided by .*"
+    r"|Could NOT find .*"
+)
 _QUOTED = re.compile(
     r"""["'‘]([\w:./]+)["'’]|([\w./]+\.(?:h|cuh|hpp))\b|incomplete type.*?(std::\w+)|(std::\w+)\b.*incomplete"""
 )
@@ -24,12 +33,15 @@ class ErrorLine:
 
 
 def errors_in(lines: Iterable[str]) -> list[ErrorLine]:
-    """The first errors of compilers and of imports."""
+    """The first errors of compilers, of linkers and of imports."""
     found = []
-    for line in (each[:1000] for each in lines if "rror" in each or "错误" in each):
+    for line in (
+        each[:1000] for each in lines if re.search(f"rror|find|found|provided|hidden|{TRANSLATED_ERROR}", each)
+    ):
         if error := COMPILER_ERROR.match(line):
-            found.append(ErrorLine(error["text"].strip(": "), f"{error['file']}:{error['line']}"))
-        elif error := _PYTHON.search(line):
+            text = error["text"].strip(": ") + (IN_C_FILE if error["file"].endswith(".c") else "")
+            found.append(ErrorLine(text, f"{error['file']}:{error['line']}"))
+        elif error := _PYTHON.search(line) or _OTHER.search(line):
             found.append(ErrorLine(re.sub(r" \(/.*", "", error[0])))
     return list(dict.fromkeys(found))[:_MOST]
 
@@ -51,3 +63,7 @@ class Proof:
 
     def shows(self, sign: str) -> bool:
         return bool(sign) and any(re.search(sign, text) for text in self.texts)
+
+    def find(self, pattern: str) -> list[str]:
+        """What the pattern's one group holds in each error, without repeats."""
+        return list(dict.fromkeys(each for text in self.texts for each in re.findall(pattern, text)))

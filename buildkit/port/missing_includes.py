@@ -102,7 +102,7 @@ class MissingIncludes:
                 before = self._before(need, unit)
                 is_met = any(self._stack.brings(each, need.spellings) for each in before) and not need.proven
                 is_met = is_met or (has_text and any(self._stack.torch_mentions(each, need.name) for each in before))
-                if not is_met and not self._ports.defines(unit, need.name):
+                if not is_met and not self._ports.defines([unit], need.name):
                     yield unit
 
     def _before(self, need: _Need, unit: CxxFile) -> list[str]:

@@ -10,15 +10,17 @@ from buildkit.base.errors import Notice
 from buildkit.base.text import dotted, numbers
 from buildkit.model.porting import Obstacle
 from buildkit.model.spec import BuildSpec
+from buildkit.port import used_names
 from buildkit.port.cxx import CxxFile, Guard
 from buildkit.port.cxx_ports import CxxPorts
 from buildkit.port.errors import ErrorLine
 from buildkit.port.project import Project
-from buildkit.port.python_ports import PythonFile
+from buildkit.port.python_file import PythonFile
 from buildkit.port.stack import Stack
 from buildkit.port.table import Language, ObstacleRule, table
 from buildkit.target import packages
 
+_MOST_NAMES = 5
 _METADATA = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "PKG-INFO")
 _PYTHON = re.compile(r"""(?im)(?:python_requires|requires-python)["']?\s*[=:]\s*["']?([<>=!~][^"'\r\n]*)""")
 
@@ -36,13 +38,35 @@ def find_obstacles(ports: CxxPorts) -> Iterator[Obstacle]:
             yield Obstacle(_notice(rule, place, what), certain=not optional)
 
 
+def absent_names(ports: CxxPorts) -> list[Obstacle]:
+    """The first names that the history of releases shows this stack to lack. Only a header's absence is certain."""
+    project, stack, units = ports.project, ports.stack, ports.files(proven=False)
+    scripts = [] if project.is_described else project.python_names()
+    python = (PythonFile(name, project.text(name), stack.torch_version) for name in scripts)
+    found: dict[str, Obstacle] = {}
+    for use in (*used_names.in_cxx(units), *used_names.in_python(python)):
+        name, file, version = use.span.name, project.file(use.file), stack.versions.get(use.span.part)
+        if not version or not use.span.lacks(version):
+            continue
+        if use.is_header:
+            outside = (each.name for each in project.outside_includes(file))
+            if stack.has_header(name.strip("<>")) or name.strip("<>") not in outside:
+                continue
+        is_plain = use.is_header and use.span.part == "torch" and use.guard is Guard.NONE
+        certain = is_plain and _is_sure(project, file, units[file])
+        if (notice := use.span.notice(version, f"{use.file}:{use.line}: ")) and (certain or name not in found):
+            found[name] = Obstacle(notice, certain)
+    return sorted(found.values(), key=lambda each: not each.certain)[:_MOST_NAMES]
+
+
+def _is_sure(project: Project, file: CxxFile, units: list[CxxFile]) -> bool:
+    """Whether a file is compiled whatever setup.py decides."""
+    built = (unit for unit in units if project.named.get(unit.name) is Guard.NONE)
+    return any(file in project.reach(unit, Guard.NONE) for unit in built)
+
+
 def _in_cxx(rule: ObstacleRule, ports: CxxPorts) -> Iterator[tuple[bool, str, str]]:
     project, stack = ports.project, ports.stack
-
-    def is_sure(file: CxxFile, units: list[CxxFile]) -> bool:
-        built = (unit for unit in units if project.named.get(unit.name) is Guard.NONE)
-        return any(file in project.reach(unit, Guard.NONE) for unit in built)
-
     for file, units in ports.files(proven=False).items():
         found = (
             [(each.start(), each[0]) for each in file.find(rule.find, Guard.OPTIONAL)]
@@ -50,7 +74,7 @@ def _in_cxx(rule: ObstacleRule, ports: CxxPorts) -> Iterator[tuple[bool, str, st
             else []
         )
         found = [(at, name) for at, name in found if stack.lacks(rule.lacks, name)]
-        found = [(at, name) for at, name in found if not any(ports.defines(unit, name) for unit in units)]
+        found = [(at, name) for at, name in found if not ports.defines(units, name)]
         for each in project.outside_includes(file) if rule.header else ():
             if (
                 each.guard <= Guard.OPTIONAL
@@ -60,7 +84,7 @@ def _in_cxx(rule: ObstacleRule, ports: CxxPorts) -> Iterator[tuple[bool, str, st
                 found.append((each.start, each.name))
         if found:
             optional, at, what = min((file.guard_at(at) > Guard.NONE or file.is_in_macro(at), at, w) for at, w in found)
-            yield optional or not is_sure(file, units), f"{file.name}:{file.line_of(at)}", what
+            yield optional or not _is_sure(project, file, units), f"{file.name}:{file.line_of(at)}", what
 
 
 def _in_python(rule: ObstacleRule, project: Project, stack: Stack) -> Iterator[tuple[bool, str, str]]:
@@ -85,7 +109,7 @@ def _notice(rule: ObstacleRule, place: str, what: str) -> Notice:
 def shown_by(errors: list[ErrorLine], known: tuple[Obstacle, ...], stack: Stack) -> Notice | None:
     """The obstacle that a failed build has run into, whether or not the scan saw it."""
     for error in errors:
-        for rule in table().obstacles:
+        for rule in (each for each in table().obstacles if each.unless_arch not in stack.archs):
             found = re.search(rule.sign or rule.find or rf"(?<![\w/])(?:{rule.header})(?![\w.])", error.text)
             what = re.sub(r"""^["'‘]|["'’ :].*""", "", found[0]) if found else ""
             if found and (not stack.has_header(what) if rule.header else stack.lacks(rule.lacks, what)):

@@ -4,15 +4,17 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from buildkit.base.process import Environment
-from buildkit.model.porting import Porting
+from buildkit.model import libraries
+from buildkit.model.porting import Porting, Repair
 from buildkit.model.spec import BuildSpec
 from buildkit.port.changes import Changes
 from buildkit.port.cxx_ports import CxxPorts
 from buildkit.port.errors import Proof
 from buildkit.port.missing_includes import MissingIncludes
-from buildkit.port.obstacles import find_obstacles, unmet_minimums
+from buildkit.port.obstacles import absent_names, find_obstacles, unmet_minimums
 from buildkit.port.project import Project
 from buildkit.port.python_ports import port_python, port_setup
+from buildkit.port.repairs import repairs_for
 from buildkit.port.stack import Stack
 from buildkit.port.table import Language, table
 from buildkit.source.project import stated_requirements
@@ -44,8 +46,14 @@ def scan(
         ports.apply(rule)
     MissingIncludes(ports).add([rule for rule in cxx if rule.includes], tree.parent, spec.facts.machine.cores)
     for rule in setup:
-        port_setup(rule, project, stack, changes)
+        port_setup(rule, project, stack, proof, changes)
     port_python(python, project, stack, proof, changes)
     requires = stated_requirements(folder)
-    obstacles = (*find_obstacles(ports), *unmet_minimums(project, requires, spec))
-    return Porting(changes.ports(), changes.texts(standalone=standalone), obstacles, tuple(requires), errors)
+    obstacles = (*find_obstacles(ports), *absent_names(ports), *unmet_minimums(project, requires, spec))
+    repairs = list(repairs_for(project, spec, proof))
+    for library in (
+        libraries.missed_in(errors) if spec.options.provision and spec.facts.python.system == "linux" else ()
+    ):
+        repairs.append(Repair("library-fetched", library.fetched, (library.name,)))
+    texts = changes.texts(standalone=standalone)
+    return Porting(changes.ports(), texts, obstacles, tuple(requires), errors, tuple(repairs))

@@ -35,6 +35,8 @@ class Stack:
         lent = sorted({each.folder / "include" for each in spec.facts.cuda_wheels if each.major == major})
         self._cuda = [*plan.toolkit.include_dirs, *lent] if plan.toolkit and plan.toolkit.include_dirs else []
         self.torch_version = numbers(plan.torch.version)
+        self.versions = {"torch": plan.torch.release, **({"cuda": plan.toolkit.version} if plan.toolkit else {})}
+        self.archs = plan.toolkit.archs if plan.toolkit and spec.options.port else ()
         self._texts: dict[tuple[str, ...], str] = {}
         self._headers: dict[str, tuple[str, list[str]]] = {}
         self._closures: dict[str, dict[str, str]] = {}

@@ -33,14 +33,14 @@ def porting_of(spec: BuildSpec, source: Source, context: Context, errors: tuple[
         project = source.project_in(scratch / "src")
         apply_patches(spec, project, Journal())
         found = scan(scratch / "src", project, spec, context.env, tuple(dict.fromkeys((*spec.porting.errors, *errors))))
-    if spec.options.cache and (not errors or found.texts != spec.porting.texts):
+    if spec.options.cache and (not errors or found.key_part() != spec.porting.key_part()):
         files.write(entry, schema.to_json(found))
     return found
 
 
 def _key(spec: BuildSpec, source: Source) -> str:
     plan, python = spec.plan, spec.facts.python
-    own = [*Path(__file__).parent.glob("*.py"), schema.DATA / "ports.toml", *files.entries(schema.DATA / "compat")]
+    own = [*Path(__file__).parent.glob("*.py"), *files.entries(schema.DATA), *files.entries(schema.DATA / "compat")]
     stack = [plan.torch.path, *(plan.toolkit.include_dirs if plan.toolkit else ())]
     stamps = [(path, files.stamp(path.stat())) for path in (*sorted(own), *stack) if path.exists()]
     beside = [(name, each.version) for name, each in packages.installed(python).items() if name in _LOOKED_AT]

@@ -1,6 +1,7 @@
 """The types of data/ports.toml."""
 
 import enum
+import re
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -47,6 +48,7 @@ class PortRule:
     becomes: str = ""
     beside: str = ""  # a pattern that the unit must hold too, until an error proves the need
     unless: str = ""  # and one that it must not hold
+    family: str = "(?!)"  # a pattern of the names that its helper declares
     own: str = ""  # a pattern of the project's own solution
     sign: str = ""  # a pattern of the error that proves the need
     # A header of data/compat that the change needs, and a pattern of the supplied headers that may bring it.
@@ -55,7 +57,7 @@ class PortRule:
     headers: dict[str, tuple[str, ...]] = field(default_factory=dict)  # patterns of absent ones, and what they include
     includes: dict[str, str] = field(default_factory=dict)  # headers, and a pattern of the names that each declares
     forward_declared: tuple[str, ...] = ()  # those whose names other headers mention without defining them
-    after_error: bool = False  # whether these are included only once an error has shown the need
+    after_error: bool = False  # whether it applies only once an error has shown the need
     clashes: str = ""  # a function of scalars that the standard now has
 
 
@@ -75,6 +77,7 @@ class ObstacleRule:
     torch: str = ""  # `fits`, as a specifier of torch or of CUDA, for the choice of a stack
     cuda: str = ""
     sign: str = ""  # a pattern of its error, where that is not its name
+    unless_arch: str = ""  # a toolkit that compiles for this architecture has a repair for it
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,17 @@ class PortTable:
 
     ports: tuple[PortRule, ...]
     obstacles: tuple[ObstacleRule, ...]
+
+    def lists(self, name: str) -> bool:
+        """Whether an entry is about this name, or this header as in <TH/TH.h>."""
+        if name.startswith("<"):
+            headers = [
+                *(each for rule in self.ports for each in rule.headers),
+                *(rule.header for rule in self.obstacles),
+            ]
+            return any(re.fullmatch(each, name.strip("<>")) for each in headers)
+        is_ported = any(name in each.names or name == each.module or re.match(each.family, name) for each in self.ports)
+        return is_ported or any(re.match(each.find, name) for each in self.obstacles if each.find)
 
 
 @cache

@@ -11,6 +11,7 @@ from buildkit.base import files, process
 from buildkit.base.context import Context
 from buildkit.base.errors import BuildkitError, Refusal
 from buildkit.base.events import Journal, Progress
+from buildkit.base.process import Environment
 from buildkit.base.secrets import mask, without_secrets
 from buildkit.base.text import command_line, dotted, numbers
 from buildkit.model.facts import Python
@@ -31,7 +32,7 @@ class Uv:
     def settings(self) -> IndexSettings:
         return index_settings(self.python, self.context)
 
-    def run(self, *arguments: str | Path, **config: Any) -> process.Result:
+    def run(self, *arguments: str | Path, env: Environment | None = None, **config: Any) -> process.Result:
         """Run a command of uv's. `config` adds to the keys of uv.toml, and replaces any but `find_links`."""
         import tomli_w
         from uv import find_uv_bin
@@ -49,7 +50,7 @@ class Uv:
             keys = {key.replace("_", "-"): value for key, value in config.items() if value}
             files.write(scratch / "uv.toml", tomli_w.dumps(keys))
             argv: process.Argv = [find_uv_bin(), *arguments, "--config-file", scratch / "uv.toml", "--color=never"]
-            result = self.context.journal.run(argv, env=self._variables(), on_line=follow)
+            result = self.context.journal.run(argv, env={**self._variables(), **(env or {})}, on_line=follow)
         if "No space left" in result.output:
             raise OSError(28, "No space left on device")
         return result

@@ -21,6 +21,7 @@ _HARMLESS = ("append", "insert", "register", "filterwarnings", "simplefilter", "
 class ImportTable:
     """The content of data/imports.toml."""
 
+    build_tools: tuple[str, ...]
     imports: dict[str, str]
     conda: dict[str, str]
 

@@ -5,6 +5,7 @@ import itertools
 import os
 import posixpath
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -55,6 +56,7 @@ def folder_to_copy(project: Path, given: Path) -> Path:
         return project
     above = {path for path in paths_named(project) if not path.is_relative_to(project) and path.exists()}
     checkout = narrow_checkout(project.parent)
+    above |= set(_helpers_above(project, checkout or given))
     if checkout and re.search(
         "setuptools.scm|scm_version", setup_script(project) + files.read_or_empty(project / "pyproject.toml")
     ):
@@ -65,6 +67,16 @@ def folder_to_copy(project: Path, given: Path) -> Path:
         return project
     needed = Path(os.path.commonpath([given, *above]))
     return checkout if checkout and needed.is_relative_to(checkout) else needed if _is_narrow(needed) else given
+
+
+def _helpers_above(project: Path, top: Path) -> Iterator[Path]:
+    """The modules that setup.py imports from the next folder up, or from any as far as `top`."""
+    imported = set(re.findall(r"(?m)^(?:import|from) (\w+)", setup_script(project)))
+    for name in imported - {"torch", "setuptools", "distutils", "numpy", *sys.stdlib_module_names}:
+        folders = [project, project.parent, *(each for each in project.parent.parents if each.is_relative_to(top))]
+        paths = (folder / each for folder in folders for each in (f"{name}.py", f"{name}/__init__.py"))
+        if (path := next(filter(Path.is_file, paths), None)) and not path.is_relative_to(project):
+            yield path
 
 
 def narrow_checkout(folder: Path) -> Path | None:

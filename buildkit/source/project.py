@@ -124,7 +124,7 @@ def stated_name(tree: Path) -> str | None:
     names = [project_table(tree).get("name"), setup_keyword(script, "name")]
     names += re.findall(r"""(?m)^(?:PACKAGE_NAME|NAME|library_name)\s*=\s*["']([\w.-]+)["']""", script)
     names += re.findall(r"(?m)^\[metadata\][^[]*?^name\s*=\s*([\w.-]+)", _text(tree / "setup.cfg"))
-    return next((each for each in names if isinstance(each, str)), None)
+    return next((each.strip("._- ") for each in names if isinstance(each, str)), None)
 
 
 def listed_requirements(tree: Path) -> list[str]:

@@ -35,6 +35,8 @@ def port(request: BuildRequest, context: Context) -> PortPatch:
         context.journal.warn(notice)
     for reason in plan.reasons:
         context.journal.emit(Notice(reason.id, f"{plan.name} will be built {plan.mode.label}: {reason.message}"))
+    for repair in build.spec.porting.repairs:
+        context.journal.emit(Notice(repair.id, f"{repair.message} That is no change to a file, so the patch lacks it."))
     return _patch_of(build.spec, build.source, context)
 
 

@@ -37,6 +37,9 @@ REPOSITORIES = {
     "scripts": ("2019-06-01", {"train.py": "import torch"}),
     "at least": ("2022-01-01", KERNEL | {"pyproject.toml": 'dependencies = ["torch>=2.2"]'}),
     "textures": ("2024-08-13", KERNEL | {"ops/k.cu": "texture<float, 2> image;\n"}),
+    "old name": ("2023-06-01", {"train.py": "import torch\ndef f(x):\n    return torch.rfft(x, 2)"}),
+    "new name": ("2021-06-01", KERNEL | {"ops/k.cu": "#include <ATen/ceil_div.h>\n"}),
+    "guarded": ("2024-08-13", {"train.py": "import torch\nf = torch.rfft if hasattr(torch, 'rfft') else 0"}),
     "amp": ("2019-10-01", KERNEL | {"train.py": "from apex import amp"}),
     "too new": ("2026-12-20", {"requirements.txt": "torch==2.31.0", "train.py": ""}),
 }
@@ -77,6 +80,9 @@ def chosen(target, system="linux", options=None, cpu=False, **said):
         ("scripts", "GTX 1080", "418", "linux", "3.7", "1.1.0", "10.0"),  # nothing is compiled
         ("at least", "A100", None, "linux", "3.9", "2.2.0", "12.1"),
         ("textures", "RTX 4090", None, "linux", "3.11", "2.4.0", "11.8"),
+        ("old name", "V100", None, "linux", "3.9", "1.7.1", "10.2"),
+        ("new name", "V100", None, "linux", "3.8", "1.11.0", "11.5"),
+        ("guarded", "V100", None, "linux", "3.11", "2.4.0", "12.1"),
         ("amp", "V100", None, "linux", "3.7", "1.11.0", "11.5"),  # apex needs the very nvcc of its torch
         ("too new", "H100", None, "linux", "3.11", "2.31.0", "13.2"),
     ],

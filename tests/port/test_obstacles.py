@@ -33,6 +33,29 @@ def test_code_that_the_build_may_leave_out_is_only_a_warning(target, tmp_path):
         assert [each["id"] for each in plan(project, env)["warnings"]] == ["source-uses-removed-torch-api"]
 
 
+def test_the_history_of_names_knows_what_no_port_lists(target, tmp_path):
+    env, guarded = target("cpu"), "#if TORCH_VERSION_MAJOR < 2\nc10::guts::disjunction<> old;\n#endif\n"
+    project = tiny_project(tmp_path / "a", f"{guarded}c10::guts::conjunction<> all;\nat::Tensor fine;")
+    write(project, {"net.py": "import torch as t\nfrom torch.amp import custom_fwd\nf = t.rfft"})
+    cxx, python = plan(project, env)["warnings"]
+    assert cxx["message"] == "other.cpp:5: c10::guts::conjunction is in torch 2.3 and older, and this is 2.13."
+    assert python["message"].startswith("net.py:3: torch.rfft is in torch 1.7") and python["fix"].endswith(
+        "--torch 1.7"
+    )
+    error = plan(tiny_project(tmp_path / "b", "#include <ATen/CPUGenerator.h>"), env, code=3)["error"]
+    assert error["id"] == "source-uses-removed-torch-api" and "1.5 and older" in error["message"]
+
+
+@pytest.mark.slow
+def test_a_failed_build_says_which_releases_have_the_name_and_shows_few_errors(target, tmp_path):
+    code = "namespace c10 { namespace guts {} }\n" + "".join(
+        f"int x{at} = c10::guts::conjunction;\n" for at in range(9)
+    )
+    error = build(tiny_project(tmp_path / "old", code), target("cpu"), code=5).json["error"]
+    assert error["id"] == "source-uses-removed-torch-api" and error["fix"].endswith("--torch 2.3")
+    assert error["message"].count("error:") == 5 and "The log has 4 more." in error["message"]
+
+
 def test_the_projects_own_minimums(target, tmp_path):
     project = python_project(tmp_path / "new", {"pyproject.toml": '[project]\nrequires-python = ">=3.99"\n'})
     edit(project / "setup.py", "setup(", "setup(install_requires=['torch>=9.1'], ")
@@ -54,7 +77,7 @@ def test_an_obstacle_that_the_scan_cannot_see(target, tmp_path):
 def test_a_source_that_needs_a_newer_torch(target, tmp_path):
     error = plan(tiny_project(tmp_path / "new", "#include <torch/library.h>"), target("cuda9"), code=3)["error"]
     assert error["id"] == "torch-too-old-for-source" and "other.cpp:2: torch/library.h" in error["message"]
-    assert "1.6 or newer" in error["message"]
+    assert "1.6 and later" in error["message"]
 
 
 @pytest.mark.heavy

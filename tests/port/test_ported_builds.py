@@ -84,6 +84,32 @@ def test_a_port_is_announced_recorded_and_keyed_and_keeps_the_old_results(target
     assert buildkit("plan", project, "--python", old, "--json").ids("ports") == NOT_IN_TORCH_1_1
 
 
+LINALG = """#include <torch/torch.h>
+namespace la = torch::linalg;
+extern "C" void results(double* out) {
+  auto a = torch::tensor({4.0, 1.0, 1.0, 3.0}, torch::kDouble).view({2, 2}), b = a.flip(0) + 1;
+  auto thin = torch::tensor({1.0, 0.0, 0.0, 7e-16}, torch::kDouble).view({2, 2});
+  for (auto each : {la::inv(a), la::det(a), la::cholesky(a), la::pinv(thin), la::solve(a, b, false),
+                    la::linalg_norm(a, 1, {}, false, {}), la::norm(a, "fro", {}, false, {}), la::matrix_power(a, 3),
+                    std::get<1>(la::qr(b)), std::get<0>(la::lu_factor(b)), la::eigvalsh(a, "U"), la::multi_dot({a, b}),
+                    la::svdvals(b, {}), la::matrix_rank(a, 3.0, true), la::vector_norm(a, 3, {}, false, {})})
+    *out++ = each.sum().item<double>();
+}
+"""
+
+
+@pytest.mark.heavy
+def test_linalg_gives_what_torch_2_5_gave(target, tmp_path):
+    project, results = tiny_project(tmp_path / "tiny", LINALG), []
+    code = "import ctypes, torch, tiny\nout = (ctypes.c_double * 15)()\n"
+    code += "ctypes.CDLL(tiny.__file__).results(out)\nprint(*out)"
+    for stack, ports in (("torch25", []), ("cpu", ["torch-linalg"])):
+        env = target(stack)
+        assert build(project, env).ids("ports") == ports
+        results.append(list(map(float, python_says(env, code).split())))
+    assert results[1] == pytest.approx(results[0]) and all(results[0])
+
+
 @pytest.mark.slow
 def test_the_patched_project_builds_by_itself(target, tmp_path):
     project, env = shutil.copytree(PROJECTS / "legacy_cpu", tmp_path / "project"), target("cpu")

@@ -144,7 +144,21 @@ def test_files_keep_their_bytes(ported):
 
 def test_a_template_named_lerp_is_not_passed_over(ported):
     own = "#include <math.h>\ntemplate <typename T> T lerp(T t, T a, T b);\nauto x = lerp(1.f, 2.f, t.lerp(std::lerp));"
+    own = f"using namespace std;\n{own}"
     assert ported({"a.cpp": own})[1]("a.cpp") == own.replace(" lerp", " own_lerp")
+
+
+@pytest.mark.parametrize("shown", ['extern "C" float lerp(float, float, float);', "EXPORT(lerp)"])
+def test_a_lerp_whose_name_shows_is_never_renamed(ported, shown):
+    assert ported({"a.cpp": f"using namespace std;\nfloat lerp(float a, float b, float t);\n{shown}"})[0] == []
+
+
+def test_the_projects_lerp_keeps_its_name_and_its_result(ported, tmp_path):
+    code = "#include <math.h>\n#include <cstdio>\nfloat lerp(float t, float a, float b) { return a + t * (b - a); }\n"
+    code += '#define SHOW(f) printf("%s %g ", #f, f(.5f, 2.f, 4.f))\nint main() { SHOW(lerp); SHOW(std::lerp); }'
+    assert ported({"a.cpp": code})[0] == ["own-lerp"]
+    subprocess.run([tool("g++"), "-std=c++20", "a.cpp"], cwd=tmp_path / "project", check=True)
+    assert subprocess.check_output([tmp_path / "project/a.out"]) == b"lerp 3 std::lerp 6.5 "
 
 
 def test_a_moved_header_and_a_missing_library(ported):
@@ -184,9 +198,53 @@ def test_pkg_resources_goes_only_with_its_last_use(ported, tmp_path):
     other = "import pkg_resources\npkg_resources.get_distribution('numpy>9')\n"
     ids, read = ported({"a.py": version, "b.py": other, "c.py": f"{version}pkg_resources.require", "setup.py": version})
     assert ids == ["pkg-resources"] and (read("b.py"), read("setup.py")) == (other, version)
-    assert read("c.py").startswith("import os, pkg_resources")
+    assert read("c.py") == f"{version}pkg_resources.require"
     said = subprocess.check_output([envs.stack("cpu") / "bin/python", tmp_path / "project/a.py"], text=True)
     assert re.fullmatch(r"[\d.]+ /\n", said)
+
+
+OLD_AND_NEW = {
+    "attributes.py": "import pkg_resources\nd = pkg_resources.get_distribution('numpy')\n"
+    "print(d.project_name, d.key, str(d) == f'numpy {d.version}', d.location.endswith('site-packages'))",
+    "star.py": "from helper import *\nimport numpy as np\nprint(np.int(2.5), f'{np.int(3.5)}', f\"{np.float(1)}\")",
+    "gbk.py": "# coding: gbk\nimport numpy as np\ns = '中文'; print(np.int(3.5))".encode("gbk"),
+    "patched.py": "import patching, numpy as np\nprint(np.complex.__name__)",
+    "sums.py": "from torch._utils import _accumulate\nprint(list(_accumulate([1, 2, 3])))",
+    "fetch.py": "import os, tempfile\nfrom torch import hub\ncopy = tempfile.mkdtemp() + '/copy'\n"
+    "hub._download_url_to_file('file://' + os.path.abspath(__file__), copy, None, False)\nprint(open(copy).read(9))",
+    "abi.py": "from torch.utils import cpp_extension as tools\nprint(tools.check_compiler_abi_compatibility('g++'))",
+}
+
+
+@pytest.mark.heavy
+def test_ported_python_answers_as_it_did_on_the_old_releases(ported, tmp_path):
+    helpers = {"helper.py": "def int(x): return 'own'", "patching.py": "import numpy\nnumpy.complex = numpy.complex64"}
+    old = write(tmp_path / "old", OLD_AND_NEW | helpers)
+    ported(OLD_AND_NEW | helpers)
+    for name in OLD_AND_NEW:
+        then = subprocess.check_output([envs.stack("cuda9") / "bin/python", old / name])
+        assert subprocess.check_output([envs.stack("cpu") / "bin/python", tmp_path / "project" / name]) == then, name
+
+
+def test_a_distribution_that_is_asked_for_more_is_not_ported(ported):
+    code = "from pkg_resources import get_distribution\nnew = get_distribution('numpy').parsed_version.major > 1"
+    assert ported({"a.py": code})[0] == []
+
+
+def test_the_paths_of_cuda_are_asked_for_by_name(ported):
+    ids, read = ported({"setup.py": f"{SETUP}a = include_paths(cuda=use), library_paths(True), include_paths(kind)"})
+    assert ids == ["paths-device-type"]
+    assert read("setup.py").endswith(
+        'include_paths("cuda" if use else "cpu"), library_paths("cuda" if True else "cpu"), include_paths(kind)'
+    )
+
+
+def test_the_scan_searches_each_file_once_for_a_definition(ported, monkeypatch):
+    headers = {f"h{at}.h": "void f() { AT_CHECK(1); }" for at in range(30)}
+    units = {f"u{at}.cpp": "".join(f'#include "{name}"\n' for name in headers) for at in range(10)}
+    searches, find = [], CxxFile.find
+    monkeypatch.setattr(CxxFile, "find", lambda file, *words: searches.append((file, words)) or find(file, *words))
+    assert ported(headers | units)[0] == ["at-check"] and len(searches) == len(set(searches))
 
 
 def test_setup_py_reads_its_version_without_locals():

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from buildkit.port import table as ports
-from buildkit.report.explain import kinds, signatures
+from buildkit.report.explain import diagnostic, signatures
 from buildkit.report.explain.causes import explain_log
 from tests.support.kit import python_says
 
@@ -26,7 +26,7 @@ CASES = [
     ("a.cpp:3:9: 错误：‘AT_CHECK’在此作用域中尚未声明", "source-uses-removed-torch-api", "TORCH_CHECK"),
     # Each removal has its own advice.
     ('a.cu(3): error: identifier "THCudaTensor_data" is undefined', "source-uses-removed-torch-api", "--torch 1.10.2"),
-    ("a.cu:1:1: fatal error: ATen/CUDAGenerator.h: No such file", "source-uses-removed-torch-api", "--torch 1.5.1"),
+    ("a.cu:1:1: fatal error: ATen/CUDAGenerator.h: No such file", "source-uses-removed-torch-api", "--torch 1.5"),
     ("ImportError: torch.utils.ffi is deprecated.", "source-uses-removed-torch-api", "--torch 0.4.1"),
     ('a.cu(3): error: namespace "cub" has no member "Sum"', "source-uses-removed-cuda-api", "ports it"),
     ('a.cu(3): error: identifier "cusparseScsrmm2" is undefined', "source-uses-removed-cuda-api", "--cuda 10.2"),
@@ -113,7 +113,38 @@ CASES = [
         "",
     ),
     ("ModuleNotFoundError: No module named 'pycuda'", "dependency-missing", "pycuda"),
-    ("AttributeError: module 'torch' has no attribute 'lstsq'", "source-uses-removed-torch-api", "lstsq"),
+    ("AttributeError: module 'torch' has no attribute 'rfft'", "source-uses-removed-torch-api", "1.7 and older"),
+    (
+        "from apex.parallel import SyncBatchNorm\nModuleNotFoundError: No module named 'apex'",
+        "dependency-missing",
+        "buildkit build apex --feature",
+    ),
+    ("ModuleNotFoundError: No module named 'torch_scatter'", "dependency-missing", "buildkit build torch-scatter"),
+    ("ModuleNotFoundError: No module named 'yaml'", "dependency-missing", "pip install pyyaml"),
+    ("ModuleNotFoundError: No module named '_lzma'", "system-library-missing", "built without"),
+    # The history of names gives the direction.
+    ("AttributeError: module 'torch.amp' has no attribute 'custom_fwd'", "torch-too-old-for-source", "2.4 and later"),
+    ("a.cpp:1:1: error: ‘conjunction’ is not a member of ‘c10::guts’", "source-uses-removed-torch-api", "--torch 2.3"),
+    ("a.cpp:1:1: fatal error: ATen/ceil_div.h: No such file", "torch-too-old-for-source", "--torch 1.11"),
+    (
+        'a.cu(1): error: namespace "thrust" has no member "unary_function"',
+        "source-uses-removed-cuda-api",
+        "--cuda 12.9",
+    ),
+    ("a.cu:1:1: fatal error: cuda_fp4.h: No such file", "nvcc-below-project-minimum", "12.8 and later"),
+    ("a.cpp:1:1: error: ‘torch::linalg’ has not been declared", "source-uses-removed-torch-api", "linalg_inv"),
+    ("a.cpp:1:1: fatal error: Eigen/Dense: No such file", "system-dev-library-missing", "eigen, with no root"),
+    ("/usr/bin/ld: cannot find -lcholmod", "system-dev-library-missing", "libsuitesparse-dev"),
+    # Cut by a terminal or an editor.
+    ("a.cpp:1:10: fatal error: THC/TH\nC.h: No such file or directory", "source-uses-removed-torch-api", "THC/THC.h"),
+    ("ModuleNotFoundError: No module named 'ya\nml'", "dependency-missing", "pyyaml"),
+    ('a.cu(3): error: identifier\n    "AT_CHECK" is\n    undefined', "source-uses-removed-torch-api", "TORCH_CHECK"),
+    ("RuntimeError: CUDA error: no kernel image is\navailable for execution", "built-for-other-gpu", ""),
+    # Translated.
+    ("a.cpp:3:9: Fehler: »AT_CHECK« wurde hier nicht deklariert", "source-uses-removed-torch-api", "TORCH_CHECK"),
+    ("a.cpp:1:10: erreur fatale: THC/THC.h : Aucun fichier", "source-uses-removed-torch-api", "THC/THC.h"),
+    ("a.cpp:3:9: ошибка: «conjunction» не является элементом «c10::guts»", "source-uses-removed-torch-api", "2.3"),
+    ("a.obj : error LNK2001: symbole externe non résolu cublasGemmEx", "cuda-library-not-linked", "cublasGemmEx"),
     # Where nothing is missing, the place and the words decide.
     ('a.cu(3): error: cannot convert from "c10::ScalarType" to "at::Type"', "torch-too-old-for-source", "1.1"),
     ('/usr/include/stdlib.h(141): error: identifier "_Float32" is undefined', "nvcc-gcc-pair-bug", "--provision"),
@@ -203,7 +234,7 @@ def test_the_cure_names_the_project_where_that_is_known():
 
 
 def test_the_tables_name_only_what_exists():
-    failures, table = signatures.table(), kinds.table()
+    failures, table = signatures.table(), diagnostic.table()
     named = {each.id for each in (*table.rules, *ports.table().obstacles)} | {
         each.cause for each in ports.table().ports
     }

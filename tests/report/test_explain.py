@@ -91,6 +91,7 @@ def test_other_wordings_and_encodings(text, id, encoding):
         "a.cpp:3:1: error: 'atomicAdd' was not declared in this scope",
         "RuntimeError: CUDA out of memory. Tried to allocate 2.00 GiB",
         "Killed 3 workers",
+        "ImportError: a.so: undefined symbol: _ZN6$affe26detail",
     ],
 )
 def test_unknown_is_better_than_wrong(text):

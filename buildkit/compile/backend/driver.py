@@ -12,7 +12,7 @@ import runpy
 import sys
 from typing import Any
 
-from . import flags, messages, observe, reads, setup_patches
+from . import flags, messages, observe, reads, script_repairs, setup_patches
 from .ignored import IgnoredFiles
 
 
@@ -24,20 +24,22 @@ def main(settings_file: str, hook_script: str, *arguments: str) -> None:
     import setuptools  # noqa: F401  (first, so that its distutils is the one that torch sees)
 
     setup_patches.prepare(settings)
+    script_repairs.before_script(settings)
     _hook_build_ext(settings)
-    _hook_distribution(settings["tree"])
+    _hook_distribution(settings)
     sys.argv[:] = [hook_script, *arguments]
     runpy.run_path(hook_script, run_name="__main__")
 
 
-def _hook_distribution(tree: str) -> None:
+def _hook_distribution(settings: dict[str, Any]) -> None:
     """Say where each package lies in the source, which is also where an in-place build puts its modules."""
     from setuptools import Distribution
 
-    original = Distribution.run_commands
+    original, tree = Distribution.run_commands, settings["tree"]
 
     def run_commands(distribution: Any) -> None:
         start = os.getcwd()
+        script_repairs.before_commands(distribution, settings)
         original(distribution)
         folders = {"": "", **(distribution.package_dir or {})}
         messages.tell(
@@ -61,6 +63,7 @@ def _hook_build_ext(settings: dict[str, Any]) -> None:
             units=sum(len(e.sources) for e in extensions),
         )
         flags.repair(command, settings, messages.repaired)
+        script_repairs.before_compiling(command, settings)
         command.force = True  # a module that an earlier build left in the source may have been copied as package data
         if settings["channel"]:
             observe.build_observed(command, lambda: original(command), settings)

@@ -23,6 +23,7 @@ from buildkit.compile.service import CompileService
 from buildkit.compile.toolchain.assemble import Toolchain, assemble, banner_home
 from buildkit.compile.trace.build_trace import BuildTrace
 from buildkit.model.compilation import Compilation
+from buildkit.model.libraries import table as library_table
 from buildkit.model.options import Mode
 from buildkit.model.porting import SUPPLIED
 from buildkit.model.recipe import Workaround
@@ -94,19 +95,30 @@ def prepare(
     if spec.plan.compiler and project.uses_cmake(home):
         for_cmake = cmake.variables(spec, toolchain, context.env) | cmake.build_variables(spec, toolchain, scratch)
         for_cmake = {name: value for name, value in for_cmake.items() if name not in spec.plan.env}
+    for_libraries = _library_variables(spec, context)
     if not source.folder:  # a user's folder keeps its own times: they say what is to be made again
         _fix_times(tree)
     add_git(tree, source.snapshot.repositories, context.env)
 
     def with_tools(dynamic: tuple[str, ...], dependencies: tuple[str, ...] = ()) -> PreparedBuild:
-        requires = (*backend.requires, *dynamic, *spec.recipe.build_requires)
+        undeclared = (*spec.porting.repaired("build-tool"), *spec.porting.repaired("numpy-headers"))
+        requires = (*backend.requires, *dynamic, *spec.recipe.build_requires, *undeclared)
         folder = build_tools.provide(home, requires, spec, context)
-        variables = environment.chosen(spec, toolchain, folder, scratch, context.env) | for_cmake
+        variables = environment.chosen(spec, toolchain, folder, scratch, context.env) | for_cmake | for_libraries
         hooks = HookCaller(spec, backend, environment.inherited(spec.recipe, context.env) | variables, settings)
         tools = build_tools.versions_in(folder)
         return PreparedBuild(tree, home, hooks, variables, tools, dynamic, toolchain.cc, source.ignored, dependencies)
 
     return with_tools(*_dynamic_requirements(with_tools(()), context.journal)) if asked is None else with_tools(asked)
+
+
+def _library_variables(spec: BuildSpec, context: Context) -> dict[str, str]:
+    if not (names := spec.porting.repaired("library-fetched")):
+        return {}
+    from buildkit.provide import libraries
+
+    wanted = (library_table()[name] for name in names)
+    return libraries.variables(wanted, spec.plan.torch.glibcxx, {**context.env, **spec.plan.env}, context)
 
 
 def _fix_times(tree: Path) -> None:
@@ -223,6 +235,7 @@ def _driver_settings(spec: BuildSpec, scratch: Path, toolchain: Toolchain, journ
     return settings | {
         "system": spec.facts.python.system,
         "channel": None,
+        "repairs": {each.id: spec.porting.repaired(each.id) for each in spec.porting.repairs},
         "banner_home": banner and str(banner),
         "links": None if spec.facts.python.system == "win32" else str(scratch / "links"),
         "supplied": str(scratch / "src" / SUPPLIED) if spec.porting.supplies_headers else None,

@@ -8,4 +8,16 @@ inline Tensor zeros(const DeprecatedTypeProperties& type, IntArrayRef sizes) { r
 
 inline Tensor ones(const DeprecatedTypeProperties& type, IntArrayRef sizes) { return ones(sizes, type.options()); }
 
+inline Tensor empty(const DeprecatedTypeProperties& type, IntArrayRef sizes) { return empty(sizes, type.options()); }
+
+inline Tensor rand(const DeprecatedTypeProperties& type, IntArrayRef sizes) { return rand(sizes, type.options()); }
+
+inline Tensor randn(const DeprecatedTypeProperties& type, IntArrayRef sizes) { return randn(sizes, type.options()); }
+
+inline Tensor full(const DeprecatedTypeProperties& type, IntArrayRef sizes, const Scalar& value) {
+  return full(sizes, value, type.options());
+}
+
+inline Tensor randperm(const DeprecatedTypeProperties& type, int64_t n) { return randperm(n, type.options()); }
+
 }  // namespace at

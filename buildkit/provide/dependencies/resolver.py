@@ -44,7 +44,7 @@ def resolve(request: Request, uv: Uv, options: Options, *, may_build: bool, apar
         target.announce_kept(needs, options.day)
         return Solution(target.pins(versions))
     uv.context.journal.emit(Progress("resolving"))
-    sdists = Sdists(uv, request.from_source, may_build=may_build)
+    sdists = Sdists(uv, request.from_source, may_build=may_build, provision=options.provision)
     needs = [*map(sdists.as_wheel, needs), *target.limits()]
     options = replace(options, install=options.install and not apart)
     return _Resolver(needs, target, UvCompile.beside(target, request, uv, options.deps), sdists, options, apart).solve()

@@ -5,10 +5,12 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from buildkit.base import files
-from buildkit.base.errors import BuildkitError, InstallError
+from buildkit.base import files, process
+from buildkit.base.errors import BuildkitError, InstallError, Notice
+from buildkit.model.libraries import Library, missed_in
 from buildkit.model.recipe import Location
 from buildkit.model.requirements import Need, Release
+from buildkit.provide import libraries
 from buildkit.provide.dependencies.wheel_store import WheelStore, check_hashes
 from buildkit.provide.uv import NETWORK_FAILURE, Uv
 from buildkit.source import project, wheel_metadata
@@ -29,7 +31,8 @@ class SdistFailed(Exception):
 class Sdists:
     """Those of one resolution. Without `may_build` they are only read, and may require more than that shows."""
 
-    def __init__(self, uv: Uv, asked_for: tuple[str, ...], *, may_build: bool) -> None:
+    def __init__(self, uv: Uv, asked_for: tuple[str, ...], *, may_build: bool, provision: bool) -> None:
+        self._provision = provision and uv.python.system == "linux"
         self._uv, self._may_build, self._fetcher = uv, may_build, Fetcher(uv.context, uv.python)
         self._requires: dict[Release, list[str]] = {}
         self.extensions = set(asked_for)
@@ -72,16 +75,29 @@ class Sdists:
         if kept := store.built_from(key):
             return kept
         with context.home.scratch() as scratch:
-            source.copy_to_stand_alone(scratch / "src", [], context)
-            flags = ["--no-build-isolation"] if "no-build-isolation" in self._uv.settings.switches else []
-            folder, interpreter = source.project_in(scratch / "src"), python.executable
-            result = self._uv.run(
-                "build", "--wheel", "--no-sources", "--python", interpreter, "--out-dir", scratch, *flags, folder
-            )
+            fetched: list[Library] = []
+            while not (result := self._build(source, scratch, fetched)).ok:
+                missing = [each for each in missed_in([result.output]) if each not in fetched]
+                if not (missing and self._provision):
+                    break
+                fetched += missing
             if result.ok:
                 return store.keep_built(next(scratch.glob("*.whl")), key)
         error = self._uv.unavailable(f"build {release.name} {release.version}".strip(), result, InstallError)
         if NETWORK_FAILURE.search(result.output):
             raise error
         fix = "The log has its output. Install it yourself and add --no-deps, or ask for a release that has a wheel."
+        if missing:
+            fix = f"It needs {missing[0].name}. {missing[0].cure.replace('buildkit build NAME', 'add')}"
         raise SdistFailed(release, InstallError(error.id, error.message, fix))
+
+    def _build(self, source: Source, scratch: Path, fetched: list[Library]) -> process.Result:
+        context, python = self._uv.context, self._uv.python
+        files.remove(scratch / "src")
+        source.copy_to_stand_alone(scratch / "src", [], context)
+        for library in fetched:
+            context.journal.repair(Notice("library-fetched", library.fetched))
+        env = libraries.variables(fetched, None, context.env, context)
+        flags = ["--no-build-isolation"] if "no-build-isolation" in self._uv.settings.switches else []
+        words = ["--wheel", "--no-sources", "--python", python.executable, "--out-dir", scratch, *flags]
+        return self._uv.run("build", *map(str, words), source.project_in(scratch / "src"), env=env)

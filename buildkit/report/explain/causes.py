@@ -11,7 +11,7 @@ from buildkit.model.record import Cause
 from buildkit.report.explain import diagnostic, kinds
 from buildkit.report.explain.kinds import Verdict
 from buildkit.report.explain.refine import GetFacts, refine, toolkit_by_hand
-from buildkit.report.explain.search import Findings, Hit, Voice, search
+from buildkit.report.explain.search import Findings, Hit, Voice, search, unwrapped
 from buildkit.report.explain.signatures import Weight, table
 from buildkit.source.recipes import catalogue
 
@@ -34,8 +34,9 @@ def explain_log(file: IO[bytes], get_facts: GetFacts, *, target: str | None = No
     nvcc = next((hit.groups["nvcc"] for hit in clues["nvcc-version"]), None)
     projects = (canonicalize_name(hit.groups["project"]) for hit in clues["project"])
     name = target or next((each for each in projects if each in catalogue.known({})), "NAME")
-    claims = _by_signatures(found, seen)
-    claims |= _by_kinds(found, seen, claims)
+    claims = _claims(found, seen)
+    if not any(weight is Weight.SIGN for weight, _, _ in claims.values()):
+        claims |= next(filter(None, (_signs(each, seen) for each in unwrapped(found))), {})
     real = [next((hit for said, hit in found.errors if said is voice), None) for voice in (Voice.TOOL, Voice.PROGRAM)]
     unexplained = any(hit.number not in claims for hit in real if hit)
     needs_sign = target or (unexplained and not any(weight is Weight.SIGN for weight, _, _ in claims.values()))
@@ -51,6 +52,15 @@ def explain_log(file: IO[bytes], get_facts: GetFacts, *, target: str | None = No
         causes.setdefault(id, Cause(id, message, fix, hit.line, hit.number))
     errors = [hit for voice, hit in found.errors if voice <= Voice.PROGRAM or not target]
     return Explanation(tuple(causes.values()), errors[0].line if errors else None)
+
+
+def _claims(found: Findings, clues: Collection[str]) -> Claims:
+    claims = _by_signatures(found, clues)
+    return claims | _by_kinds(found, clues, claims)
+
+
+def _signs(found: Findings, clues: Collection[str]) -> Claims:
+    return {number: each for number, each in _claims(found, clues).items() if each[0] is Weight.SIGN}
 
 
 def _by_signatures(found: Findings, clues: Collection[str]) -> Claims:
@@ -69,7 +79,7 @@ def _by_kinds(found: Findings, clues: Collection[str], taken: Claims) -> Claims:
     claims: Claims = {}
     proven = [number for number, (weight, _, _) in taken.items() if weight is Weight.SIGN]
     for at, (voice, hit) in enumerate(found.errors):
-        said = diagnostic.read(hit.whole, hit.before, kinds.table())
+        said = diagnostic.read(hit.whole, hit.before)
         if hit.number in proven or (at and said.kind == "object"):  # after any other error, objects are missing anyway
             continue
         if verdict := kinds.judge(said, clues, is_first=not at and not proven and voice <= Voice.PROGRAM):

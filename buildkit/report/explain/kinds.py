@@ -1,14 +1,17 @@
-"""From a diagnostic to its cause: by the table of ports, or else by its kind and its owner."""
+"""From a diagnostic to its cause: by the table of ports, by the history of names, or else by its kind and its owner."""
 
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cache
 
-from buildkit.base.schema import DATA, load_table
+from buildkit.model import libraries
+from buildkit.port import history
 from buildkit.port import table as ports
+from buildkit.port.history import Span
 from buildkit.port.table import Language, ObstacleRule, PortRule
-from buildkit.report.explain.diagnostic import PROJECT, Diagnostic, Vocabulary
+from buildkit.report.explain.absent_names import span_of
+from buildkit.report.explain.diagnostic import PROJECT, Diagnostic, Rule, table
+from buildkit.source import imports
 
 _PORTED = "`buildkit build NAME` ports it in a copy, unless --no-port is given. `buildkit port NAME` prints the patch."
 
@@ -22,51 +25,74 @@ class Verdict:
     fix: str = ""  # in place of the cause's
 
 
-@dataclass(frozen=True)
-class Rule:
-    """The conditions of a verdict. One that is empty always holds."""
-
-    kind: str
-    id: str
-    says: str = ""  # in this and in `fix`, {name} is what is missing
-    fix: str = ""
-    owner: str = ""
-    place: str = ""
-    name: str = ""  # patterns, to be found in the name and in the line
-    text: str = ""
-    seen: str = ""  # clues of failures.toml
-    unseen: str = ""
-    is_guess: bool = False  # whether it holds only for a log's first error, since later ones may merely follow from it
-
-    def holds(self, found: Diagnostic, clues: Collection[str]) -> bool:
-        is_kind = self.kind == found.kind or (self.kind == "error" and found.kind == "name")
-        is_whose = self.owner in ("", found.owner) and self.place in ("", found.place)
-        is_worded = re.search(self.name, found.name) and re.search(self.text, found.text)
-        return bool(is_kind and is_whose and is_worded and self.seen in ("", *clues) and self.unseen not in clues)
-
-
-@dataclass(frozen=True)
-class KindTable(Vocabulary):
-    """The content of data/diagnostics.toml."""
-
-    rules: tuple[Rule, ...]
-
-
-@cache
-def table() -> KindTable:
-    return load_table(KindTable, DATA / "diagnostics.toml")
-
-
 def judge(found: Diagnostic, clues: Collection[str], *, is_first: bool) -> Verdict | None:
     """`clues` are those that the log has."""
-    known = ports.table()
+    known, span = ports.table(), span_of(found)
     by_table = (*(_ported(each, found) for each in known.ports), *(_barred(each, found) for each in known.obstacles))
-    if verdict := next(filter(None, by_table), None):
+    if verdict := next(filter(None, by_table), None) or _by_history(span, clues) or _fetchable(found):
         return verdict
-    rules = (each for each in table().rules if each.holds(found, clues) and (is_first or not each.is_guess))
-    if not (rule := next(rules, None)):
+    rules = (each for each in table().rules if _holds(each, found, span, clues) and (is_first or not each.is_guess))
+    rule = next(rules, None)
+    if found.kind == "module" and (not rule or rule.id == "dependency-missing") and (verdict := _installable(found)):
+        return verdict if rule or is_first else None
+    if not rule:
         return None
     return Verdict(rule.id, *(text.replace("{name}", found.name[:300]) for text in (rule.says, rule.fix)))
+
+
+def _holds(rule: Rule, found: Diagnostic, span: Span | None, clues: Collection[str]) -> bool:
+    is_kind = rule.kind == found.kind or (rule.kind == "error" and found.kind == "name")
+    is_whose = rule.owner in ("", found.owner) and rule.place in ("", found.place)
+    is_worded = re.search(rule.name, found.name) and re.search(rule.text, found.text)
+    is_dated = rule.releases in ("", "every" if span else "none")
+    return bool(
+        is_kind and is_whose and is_worded and is_dated and rule.seen in ("", *clues) and rule.unseen not in clues
+    )
+
+
+def _by_history(span: Span | None, clues: Collection[str]) -> Verdict | None:
+    if (
+        span
+        and span.is_everywhere
+        and span.name.startswith("torch.utils.")
+        and history.table("torch").is_scope(span.name)
+    ):
+        return Verdict("submodule-not-imported", f"It is {span.name}.", f"Add `import {span.name}` above that line.")
+    if not (span and (notice := span.notice(None))):
+        return None
+    if notice.id == "torch-too-old-for-source" and "apex" in clues:
+        return Verdict("apex-too-new-for-torch", notice.message)
+    return Verdict(notice.id, notice.message, notice.fix)
+
+
+def _fetchable(found: Diagnostic) -> Verdict | None:
+    """A library that conda-forge has. Projects often carry glm as a submodule."""
+    library = next(iter(libraries.missed_in([found.text])), None)
+    if not library or re.search("C1083|LNK", found.text):
+        return None
+    if library.name == "glm":
+        return Verdict("submodules-missing", "glm is often one.", f"Clone with --recursive.\n{library.cure}")
+    return Verdict("system-dev-library-missing", f"It is {library.name}.", library.cure)
+
+
+def _installable(found: Diagnostic) -> Verdict | None:
+    """The recipe or the distribution behind a missing import. A name that is not in our tables gets no guess."""
+    top = found.name.partition(".")[0]
+    members = re.findall(rf"from {top}\S* import (\w+)", found.before)
+    named = [found.name, *re.findall(rf"\b{top}\.[\w.]+", found.before), *(f"{top}.{each}" for each in members)]
+    if top == found.name and (known := imports.recipe_for(named, {}).get(top)):
+        command = " ".join(["buildkit build", known[0].name, *(f"--feature {each}" for each in known[1])])
+        warning = "\nThe apex on the package index is unrelated." if top == "apex" else ""
+        return Verdict("dependency-missing", f"It is {top}.", f"Build it:  {command}{warning}")
+    if (
+        top == found.name
+        and (distributions := imports.distributions_for(top))
+        and top not in ("torchvision", "torchaudio")
+    ):
+        return Verdict(
+            "dependency-missing", f"It is {top}.", f"Install it in this environment:  pip install {distributions[0]}"
+        )
+    return None
 
 
 def _ported(rule: PortRule, found: Diagnostic) -> Verdict | None:
@@ -74,9 +100,12 @@ def _ported(rule: PortRule, found: Diagnostic) -> Verdict | None:
     if found.kind == "header":
         is_ported = any(re.fullmatch(pattern, name) for pattern in rule.headers)
         return Verdict(rule.cause, f"It includes {name}. {rule.says}", _PORTED) if is_ported else None
-    if found.kind in ("name", "attribute", "module") and (name in rule.names or name == rule.module):
+    if found.kind in ("name", "attribute", "module") and (
+        name in rule.names or name == rule.module or re.match(rule.family, name)
+    ):
         becomes = rule.names.get(name, "").replace(":", "." if rule.language is Language.PYTHON else ":").rstrip(".")
-        is_plain = becomes and becomes != name and "buildkit" not in becomes.lower()
+        becomes = re.sub(r"^\(lambda \w+\. __import__[^)]*\)(?:\.\w+)*\.(\w+\(.*)\)$", r"\1", becomes)  # one call
+        is_plain = becomes and becomes != name and not re.search("(?i)buildkit|lambda", becomes)
         return Verdict(
             rule.cause, f"It uses {name}. {rule.says}", _PORTED + (f" By hand, write {becomes}." if is_plain else "")
         )

@@ -1,8 +1,10 @@
 """One pass over a log of any size, for the first match of each known pattern and for its first error lines."""
 
 import enum
+import io
 import itertools
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import IO
 
 from buildkit.base.events import OWN_LINE
@@ -28,7 +30,7 @@ class Voice(enum.IntEnum):
 _ERRORS = {
     Voice.TOOL: (
         r"[\d)]\s?(: error\b|: fatal error|: catastrophic error)",
-        r"\d: ?(致命)?错误",
+        r"\d ?: ?\w{0,16} ?(错误|錯誤|エラー|오류|ошибка|fehler|erreur|errore|erro:|erro fatal)",
         r"(nvcc fatal|nvcc error|ptxas fatal|ptxas error|nvlink error|nvlink fatal) ",
         r"(cannot find -l|找不到 -l|ld: cannot find |undefined reference to |未定义的引用)",
         r"(cc1plus|gcc|[cg]\+\+|ninja): (fatal )?error(?!.*(exit status|linker command))",
@@ -62,6 +64,7 @@ class Hit:
     groups: dict[str, str]
     whole: str  # more of a long line
     before: str
+    after: tuple[str, ...]  # the next lines
 
 
 @dataclass(frozen=True)
@@ -99,11 +102,27 @@ def search(file: IO[bytes]) -> Findings:
     return Findings(hits, sorted(errors.values(), key=lambda each: (each[0], each[1].number)))
 
 
+def unwrapped(found: Findings) -> Iterator[Findings]:
+    """What each of the first errors gives when the lines after it are joined to it.
+
+    A terminal cuts a long line anywhere, and an editor or a mail program cuts it between words.
+    """
+    for _, hit in found.errors[:3]:
+        rest = list(itertools.takewhile(str.strip, hit.after))
+        for count, gap in itertools.product(range(1, len(rest) + 1), (" ", "")):
+            joined = search(io.BytesIO(gap.join([hit.whole, *map(str.strip, rest[:count])]).encode(errors="replace")))
+            hits = {source: replace(each, number=hit.number) for source, each in joined.hits.items()}
+            yield Findings(
+                hits, [(voice, replace(each, number=hit.number, before=hit.before)) for voice, each in joined.errors]
+            )
+
+
 def _hit(text: str, at: int, lines_before: int, groups: dict[str, str]) -> Hit:
     start, end = text.rfind("\n", 0, at) + 1, text.find("\n", at) + 1 or len(text)
 
     def around(width: int) -> str:
         return text[max(start, at - width // 2) if end - start > width else start : end][:width].strip()
 
+    after = tuple(text[end : end + _READ].split("\n")[:3])
     number = lines_before + text.count("\n", 0, at) + 1
-    return Hit(number, around(_SHOWN), groups, around(_READ), text[max(start - _READ, 0) : start])
+    return Hit(number, around(_SHOWN), groups, around(_READ), text[max(start - _READ, 0) : start], after)

@@ -15,7 +15,7 @@ from buildkit.model.options import Mode
 from buildkit.model.stored.receipt import RECEIPT, RECEIPT_NAME
 from buildkit.plan.planner import OLDEST_TARGET
 from buildkit.report.advise.wheel_fit import gpu_misfit, label_misfits, provenance_misfit
-from buildkit.report.explain import diagnostic, kinds
+from buildkit.report.explain import diagnostic
 from buildkit.source.targets import parse_target
 from buildkit.target import packages
 from buildkit.target.packages import Package
@@ -122,7 +122,7 @@ def _unmet_requirement(package: Package, python: Python) -> Notice | None:
 def _link_failure(found: Found) -> Notice | None:
     """What else a library of another's lacks is its package's business: many are optional, or loaded in an order."""
     for module, loaded in found.loaded.items():
-        said = diagnostic.read(loaded.error or "", "", kinds.table())
+        said = diagnostic.read(loaded.error or "", "")
         is_cudas = said.kind == "shared" and ("cudart" in said.name or (said.owner == "torch" and "cuda" in said.name))
         if is_cudas or said.owner == "torch" or "WinError 127" in said.text:
             cause = "cuda-runtime-library-missing" if is_cudas else "torch-binary-mismatch"

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from buildkit.base.context import Context
-from buildkit.base.errors import BuildkitError, Notice, Refusal, Unportable
+from buildkit.base.errors import BuildError, BuildkitError, Notice, Refusal, Unportable
 from buildkit.base.events import Journal
 from buildkit.model.spec import BuildSpec
 from buildkit.port import store
@@ -26,7 +26,7 @@ def check_obstacles(spec: BuildSpec, journal: Journal) -> None:
 
 
 def announce(spec: BuildSpec, journal: Journal, *, has_project: bool = True) -> None:
-    """One notice for all the ports. Their places go to the log."""
+    """One notice for all the ports, whose places go to the log, and one for each repair."""
     journal.repairs[:] = [each for each in journal.repairs if each.id != "source-ported"]
     if ports := spec.porting.ports:
         names = ", ".join(port.id for port in ports)
@@ -37,24 +37,29 @@ def announce(spec: BuildSpec, journal: Journal, *, has_project: bool = True) -> 
             else "--no-port turns it off."
         )
         journal.repair(Notice("source-ported", message, fix))
+    for repair in spec.porting.repairs:
+        journal.repair(Notice(repair.id, repair.message))
     for port in ports:
         journal.note(f"{port.message} {', '.join(port.places)}", port.id)
 
 
 def after_failure(error: BuildkitError, spec: BuildSpec, source: Source, context: Context) -> BuildSpec:
     """The spec with the further ports that a failure calls for. Where there are none, the failure is raised."""
-    from buildkit.port.errors import errors_in
+    from buildkit.port.errors import AT_IMPORT, errors_in
     from buildkit.port.obstacles import shown_by
     from buildkit.port.stack import Stack
+    from buildkit.report.explain.absent_names import absent_in
 
     with context.journal.last_attempt() as log:
         errors = errors_in(line.decode(errors="replace") for line in log)
-    if obstacle := shown_by(errors, spec.porting.obstacles, Stack(spec, context.env)):
+    stack = Stack(spec, context.env)
+    obstacle = shown_by(errors, spec.porting.obstacles, stack)
+    if errors and spec.options.port and not obstacle:
+        when = "" if isinstance(error, BuildError) else AT_IMPORT
+        more = store.porting_of(spec, source, context, tuple(when + each.text for each in errors))
+        if more.key_part() != spec.porting.key_part():
+            context.journal.note("the errors above call for further ports or repairs, so it is built again")
+            return replace(spec, porting=more)
+    if obstacle := obstacle or absent_in(errors, stack.versions):
         raise Unportable(obstacle.id, f"{error.message}\n{obstacle.message}", obstacle.fix) from None
-    if not (errors and spec.options.port):
-        raise error
-    more = store.porting_of(spec, source, context, tuple(each.text for each in errors))
-    if more.texts == spec.porting.texts:
-        raise error
-    context.journal.note("the errors above call for further ports, so it is built again")
-    return replace(spec, porting=more)
+    raise error

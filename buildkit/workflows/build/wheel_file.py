@@ -26,7 +26,7 @@ from buildkit.plan import archs, rules
 from buildkit.plan.planner import check_options
 from buildkit.plan.prebuilt import uncovered
 from buildkit.report.advise.wheel_fit import gpu_misfit, misfits, provenance_misfit
-from buildkit.report.explain import diagnostic, kinds
+from buildkit.report.explain import diagnostic
 from buildkit.source import wheel_metadata
 from buildkit.source.sdist import file_name
 from buildkit.source.targets import Target
@@ -66,7 +66,7 @@ class GivenBuild(PlannedBuild):
 
     def after_failure(self, error: BuildkitError) -> Iterator[Candidate]:
         """One that turns out to need another torch is refused like one that says so."""
-        said = diagnostic.read(error.message, "", kinds.table())
+        said = diagnostic.read(error.message, "")
         if error.id == "import-failed" and said.owner in ("torch", "cuda", "runtime") and said.kind != "module":
             message = f"It was built for another torch or CUDA: it needs {said.name}."
             _refuse(self.file.path, [Notice("torch-binary-mismatch", message)])

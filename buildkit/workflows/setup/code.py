@@ -17,7 +17,7 @@ from buildkit.model.options import Mode, Options
 from buildkit.model.recipe import Location, Recipe
 from buildkit.model.stack import Wish
 from buildkit.plan import features
-from buildkit.port.limits import limits_in
+from buildkit.port.limits import OwnCode
 from buildkit.source import imports, layout, stated_stack, tree
 from buildkit.source.checkout import ask_git, top_of
 from buildkit.source.fetcher import Fetcher, SourceRequest, plain_folder
@@ -184,18 +184,11 @@ def wish_of(found: list[Code | Recipe], options: Options, context: Context) -> W
         for each in sources
         for module in each.modules.values()
     )
+    stated = [stated_stack.statements_in(each.top, [project.folder for project in each.projects]) for each in sources]
+    code = [OwnCode(each.top, each.native, each.modules.values()) for each in sources if options.port]
     wish = Wish(
-        tuple(
-            one
-            for each in sources
-            for one in stated_stack.statements_in(each.top, [project.folder for project in each.projects])
-        ),
-        tuple(
-            limit
-            for each in sources
-            if options.port
-            for limit in limits_in(each.top, each.native, each.modules.values())
-        ),
+        tuple(one for some in (*stated, *(each.statements() for each in code)) for one in some),
+        tuple(limit for each in code for limit in each.limits()),
         has_cuda_code=has_kernels or any(Mode.FULL in recipe.modes for recipe, _ in recipes.values()),
         recipes=tuple(recipes.values()),
     )
