@@ -1,6 +1,7 @@
 """A generated project with apex's shape: twelve modules, each a binding file and a few small kernels.
 
 Like apex, it has 12 `.cpp` files that include torch/extension.h, and 25 `.cu` files that include ATen's umbrellas.
+Four of those call cuBLAS. Its build_ext gives each module a folder of its own, and can build them at the same time.
 """
 
 from __future__ import annotations
@@ -11,9 +12,12 @@ from pathlib import Path
 
 NAME = "apex-shaped"
 _KERNELS = (0, 14, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2)  # the `.cu` files of each module
-KINDS = {"ATen/ATen.h": 1, "torch/extension.h": 11}  # a module whose kernels include each
+KINDS = {"ATen/ATen.h": 1, "torch/extension.h": 10}  # a module whose kernels include each
 CHECK = "import torch, module0 as m; print(m.flatten([torch.arange(3.0), torch.ones(2)]).tolist())"
-_SETUP = """from glob import glob
+_CALLING_CUBLAS = ("op5_0", "op6_0", "op11_0", "op11_1")
+_SETUP = """import os
+import threading
+from glob import glob
 
 from setuptools import setup
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension
@@ -23,7 +27,23 @@ modules = [
     CUDAExtension(f"module{{n}}", [f"csrc/module{{n}}.cpp", *sorted(glob(f"csrc/op{{n}}_*.cu"))], **more)
     for n in {modules}
 ]
-setup(name="{name}", version="1.0", ext_modules=modules, cmdclass={{"build_ext": BuildExtension}})
+current = threading.local()
+
+
+class OwnFolders(BuildExtension):
+    def finalize_options(self):
+        super().finalize_options()
+        self.parallel = int(os.environ.get("APEX_PARALLEL_BUILD", "1"))
+
+    def build_extension(self, extension):
+        current.name, compile = extension.name, vars(self).setdefault("plain_compile", self.compiler.compile)
+        self.compiler.compile = lambda sources, output_dir, **rest: compile(
+            sources, output_dir=os.path.join(output_dir, current.name), **rest
+        )
+        super().build_extension(extension)
+
+
+setup(name="{name}", version="1.0", ext_modules=modules, cmdclass={{"build_ext": OwnFolders}})
 """
 _COMMON = """#pragma once
 #include <ATen/ATen.h>
@@ -67,6 +87,28 @@ at::Tensor {name}(at::Tensor x, at::Tensor y, float rate) {{
   return total;
 }}
 """
+_CUBLAS = """
+static cublasStatus_t product(cublasHandle_t handle, int n, const at::Half* a, const at::Half* b, at::Half* c) {{
+  const float one = 1, zero = 0;
+  return cublasGemmEx(handle, CUBLAS_OP_T, CUBLAS_OP_N, n, n, n, &one, a, CUDA_R_16F, n, b, CUDA_R_16F, n, &zero, c,
+                      CUDA_R_16F, n, CUDA_R_32F, CUBLAS_GEMM_DEFAULT_TENSOR_OP);
+}}
+
+template <typename T> int {name}_square(T* x, T* y, int n) {{
+  typedef typename std::aligned_storage<4 * sizeof(T), 4 * alignof(T)>::type Four;
+  *(Four*)y = *(Four*)x;
+  cublasHandle_t handle = at::cuda::getCurrentCUDABlasHandle();
+  cudaStream_t stream;
+  cublasGetStream(handle, &stream);
+  cublasLtMatmulDescOpaque_t operation = {{}};
+  TORCH_CUDABLAS_CHECK(cublasLtMatmulDescInit(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F));
+  if (product(handle, n, x, x, y) != CUBLAS_STATUS_SUCCESS) printf("the product has failed");
+  return at::cuda::getCurrentDeviceProperties()->multiProcessorCount;
+}}
+
+template int {name}_square<at::Half>(at::Half* x, at::Half* y, int n);
+"""
+_CUBLAS_HEADERS = "#include <torch/torch.h>\n#include <cublas_v2.h>\n#include <cublasLt.h>\n"
 _BINDING = """#include <torch/extension.h>
 
 #include <vector>
@@ -87,7 +129,8 @@ def write(folder: Path, modules: Sequence[int] = range(len(_KERNELS)), most: int
         names = [f"op{module}_{at}" for at in range(min(_KERNELS[module], most))]
         more = "#include <torch/extension.h>\n" * (module > 6)  # as apex's softmax and rotary files do
         for at, name in enumerate(names):
-            sources[f"csrc/{name}.cu"] = _KERNEL.format(name=name, more=more, number=at + 1)
+            text, headers = (_KERNEL + _CUBLAS, more + _CUBLAS_HEADERS) if name in _CALLING_CUBLAS else (_KERNEL, more)
+            sources[f"csrc/{name}.cu"] = text.format(name=name, more=headers, number=at + 1)
         sources[f"csrc/module{module}.cpp"] = _BINDING.format(
             number=module,
             declarations="".join(f"at::Tensor {name}(at::Tensor x, at::Tensor y, float rate);\n" for name in names),

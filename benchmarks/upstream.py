@@ -31,6 +31,7 @@ def variables(cuda_home: Path) -> dict[str, str]:
         "CUDA_HOME": str(cuda_home),
         "TORCH_CUDA_ARCH_LIST": ARCH,
         "MAX_JOBS": str(os.cpu_count()),
+        "APEX_PARALLEL_BUILD": str(os.cpu_count()),
         "FORCE_CUDA": "1",
         "CAUSAL_CONV1D_FORCE_BUILD": "TRUE",
         "TORCH_NO_COMPILER_WRAPPER": "1",

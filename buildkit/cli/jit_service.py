@@ -31,7 +31,6 @@ def main(folder: str, cache: str, data: str) -> None:
     context = replace(Context.create(os.environ, out.hear), home=Home(Path(cache), Path(data)))
     try:
         call = channel.receive(connection).command
-        assert call
         with context.cleanup:
             record = compile_for(
                 replace(call, env=secrets.without_secrets(call.env)), Path(folder), _program(), context

@@ -24,12 +24,13 @@ _LONGEST_FOLDER = 70  # a socket's path has room for about 100 bytes
 class Request:
     """A process that a client is about to start."""
 
-    # setuptools sends `foresee` as it rehearses, then `rehearsed`, and then `start`. See backend/observe.py.
-    kind: Literal["foresee", "rehearsed", "start", "cmake", "program"]
-    command: ObservedCommand | None = None
+    # setuptools sends `foresee` as it rehearses, and then `start`. See backend/observe.py.
+    kind: Literal["foresee", "start", "cmake", "program"]
+    command: ObservedCommand
     sources: tuple[str, ...] = ()  # of setuptools' extensions
     build_lib: str = ""  # where it links them
     pythons_flags: tuple[str, ...] = ()  # that it adds to each link
+    is_guess: bool = False  # whether the project may come to issue something else than is foreseen
 
 
 @dataclass(frozen=True)

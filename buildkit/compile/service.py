@@ -8,7 +8,6 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -26,7 +25,8 @@ from buildkit.compile.channel import Answer, Request
 from buildkit.compile.command import ObservedCommand, ninja_commands
 from buildkit.compile.context import CompileContext
 from buildkit.compile.project.environment import ninja_folder
-from buildkit.compile.run.unit_compiler import CompiledUnit, UnitCompiler
+from buildkit.compile.run.pool import Objects, Pool
+from buildkit.compile.run.unit_compiler import UnitCompiler
 from buildkit.compile.trace.build_trace import BuildTrace
 from buildkit.model.compilation import Compilation
 from buildkit.model.stored.cache_entry import OutsideInputs
@@ -45,8 +45,7 @@ class CompileService:
         self, context: CompileContext, trace: BuildTrace, repairs: dict[str, Any], *, dry: bool = False
     ) -> None:
         self._context, self._trace, self._repairs, self._dry = context, trace, repairs, dry
-        self._foreseen: list[list[ObservedCommand]] = []
-        self._ready: deque[tuple[list[ObservedCommand], list[CompiledUnit] | BuildError]] = deque()
+        self._pool = Pool(self._compile, trace, context.journal)
         self._lost_sight = False
         self._slimmed: set[str] = set()  # the objects that lack some of their headers, and what is linked from them
         self._linked: set[str] = set()
@@ -60,7 +59,7 @@ class CompileService:
 
     def answer(self, requests: list[Request]) -> list[Answer]:
         """An answer for each request. CMake's are compiled together."""
-        by_cmake = [each.command for each in requests if each.command and each.kind == "cmake"]
+        by_cmake = [each.command for each in requests if each.kind == "cmake"]
         answers = iter(self._for_cmake(by_cmake))
         return [next(answers) if each.kind == "cmake" else self._for_setuptools(each) for each in requests]
 
@@ -86,16 +85,15 @@ class CompileService:
 
     def _for_setuptools(self, request: Request) -> Answer:
         """Its flags were repaired before it made commands of them."""
-        if not (call := request.command):
-            self._compile_foreseen()
-            return _DONE
+        call = request.command
         if is_ninja_build(call.argv):
             commands = ninja_commands(call)
         else:
             commands = [call] if call.source and os.path.abspath(call.cwd / call.source) in request.sources else None
         is_link = call.is_link and (call.output or Path()).is_relative_to(request.build_lib)
         if request.kind == "foresee":
-            return self._foresee(call, commands, is_link=is_link)
+            return self._foresee(call, commands, is_link=is_link, is_guess=request.is_guess)
+        self._lost_sight = False
         if commands:
             return self._start_compiles(commands)
         return self._link(call, request.pythons_flags) if is_link else _UNKNOWN
@@ -106,7 +104,7 @@ class CompileService:
         self.compiles += tuple(commands)
         taken = [each for each in commands if self._context.spec.plan.accel and _may_take(each)]
         if taken and not self.error:
-            self._deliver(taken, self._compile(taken, is_followed=False))
+            self._deliver(taken, self._compile(taken, len(taken), is_followed=False))
         for command in taken:
             _write_dependency_file(command)
         if commands:
@@ -128,25 +126,19 @@ class CompileService:
 
         return replace(command, argv=flags.repaired_command(command.argv, repairs, announce))
 
-    def _foresee(self, call: ObservedCommand, commands: list[ObservedCommand] | None, *, is_link: bool) -> Answer:
+    def _foresee(
+        self, call: ObservedCommand, commands: list[ObservedCommand] | None, *, is_link: bool, is_guess: bool
+    ) -> Answer:
         if not commands and not is_link:
             if not call.output and not is_ninja_build(call.argv):
                 return _UNKNOWN  # a question, such as --version
             self._lost_sight = True  # later compiles may read what this would make
         if commands and not self._lost_sight and all(map(_may_take, commands)):
-            self._foreseen.append(commands)
+            self._pool.foresee(commands, is_guess=is_guess)
         return _DONE
 
-    def _compile_foreseen(self) -> None:
-        batches, self._foreseen, self._lost_sight = self._foreseen, [], False
-        self._ready.clear()
-        made = self._compile([each for batch in batches for each in batch]) if batches else []
-        for batch in batches:
-            self._ready.append((batch, made if isinstance(made, BuildError) else made[: len(batch)]))
-            made = made if isinstance(made, BuildError) else made[len(batch) :]
-
-    def _compile(self, commands: list[ObservedCommand], *, is_followed: bool = True) -> list[CompiledUnit] | BuildError:
-        made, compilation = self._compiler.compile(commands, is_followed=is_followed)
+    def _compile(self, commands: list[ObservedCommand], needed: int, *, is_followed: bool = True) -> Objects:
+        made, compilation = self._compiler.compile(commands, needed, is_followed=is_followed)
         self.compilation += compilation
         return made
 
@@ -159,19 +151,15 @@ class CompileService:
         if not self._context.spec.plan.accel or not all(map(_may_take, commands)):
             self._enter_inputs(commands)
             return _RUN_IT
-        batch, made = self._ready.popleft() if self._ready else ([], [])
-        if batch != commands:
-            self._ready.clear()
-            made = self._compile(commands)
-        return self._deliver(commands, made)
+        return self._deliver(commands, self._pool.objects_for(commands))
 
-    def _deliver(self, commands: list[ObservedCommand], made: list[CompiledUnit] | BuildError) -> Answer:
+    def _deliver(self, commands: list[ObservedCommand], made: Objects) -> Answer:
         """Put each object where its command would have."""
         self.error = made if isinstance(made, BuildError) else None
         if isinstance(made, BuildError):
             return _FAILED
         for command, unit in zip(commands, made, strict=True):
-            assert command.output
+            assert command.output and unit
             files.copy(unit.path, command.output)
             if unit.is_slimmed:
                 self._slimmed.add(os.path.normpath(command.output))

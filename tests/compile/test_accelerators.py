@@ -119,6 +119,18 @@ BASE = "namespace at { struct Tensor { int size() const; operator bool() const; 
             False,
         ),
         ("struct Base {}; struct Leaf; Leaf* make();", "struct Leaf : Base {};", "void* f() { return make(); }", True),
+        (
+            "namespace py { struct Leaf; } py::Leaf* make();",
+            "namespace py { struct handle {}; struct Leaf : handle {}; }",
+            "void* f(int handle) { return make(); }",
+            True,
+        ),
+        (
+            "namespace py { struct Leaf; struct handle; } py::Leaf* make();",
+            "namespace py { struct handle {}; struct Leaf : handle {}; }",
+            "int pick(py::handle*); int pick(void*); int f() { return pick(make()); }",
+            False,
+        ),
         ("struct Leaf; Leaf* make();", "struct Leaf { ~Leaf(); };", "void f() { delete make(); }", False),
         ("struct Leaf; Leaf* make();", "struct Leaf {};", "struct S { S() = delete; void* p = make(); };", True),
         (

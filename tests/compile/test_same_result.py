@@ -412,6 +412,53 @@ def test_all_extensions_are_one_graph(project):
     assert len(answer.ran.record["compilation"]["outcomes"]) == 4  # the shared sources are twins
 
 
+OVERRIDE = """names = ["ext", "other"]
+class Build(Build):
+    def build_extension(self, ext):
+        self.build_temp = os.path.join("build", ext.name)
+        os.makedirs(self.build_temp)
+        print("the override runs for", ext.name)
+        if ext.name == "other":
+            {}
+        super().build_extension(ext)
+"""
+
+
+@slow
+@pytest.mark.parametrize("more", ["", "Build = Build.with_options(use_ninja=False)"])
+def test_the_extensions_of_a_project_with_an_override_are_one_graph(more, project):
+    answer = project({}, OVERRIDE.format("pass") + more)
+    assert (answer(), answer.ran.json["modules"]) == ("[0, 0]", ["ext", "other"])
+    assert sum("ninja -j" in command for command in answer.ran.record["commands"]) == 1
+    assert len(answer.ran.record["compilation"]["outcomes"]) == 4
+    assert Path(answer.ran.json["log"]).read_text().count("the override runs for") == 2
+
+
+@slow
+@pytest.mark.parametrize(
+    "change",
+    [
+        'ext.extra_compile_args["cxx"].append("-DN=4")',
+        'os.environ["CPATH"] = os.path.abspath("late")',
+        'open("n.h", "w").write("#define N 4")',
+        'open("{outside}/n.h", "w").write("#define N 4")',
+    ],
+)
+def test_what_was_compiled_ahead_is_not_used_after_the_override_changes_it(change, project, tmp_path):
+    write(tmp_path, {"outside/other.h": ""})
+    contents = {"one": '#if __has_include("n.h")\n#include "n.h"\n#endif\n' + SWITCH, "late/n.h": "#define N 4"}
+    answer = project(contents, 'flags = ["-I{outside}"]\n' + OVERRIDE.format(change))
+    assert (answer(), python_says(answer.env, "import torch, other; print(other.answer())")) == ("[0, 0]", "[4, 0]")
+
+
+@slow
+def test_a_guess_that_fails_is_no_error_and_leaves_the_wheel_cached(project):
+    answer = project({}, OVERRIDE.format('open("made.h", "w").write("")'))
+    write(answer.tree, {"other.cpp": '#include "made.h"\n' + (answer.tree / "other.cpp").read_text()})
+    assert answer(module="other") == "[0, 0]" and "made.h: No such" not in Path(answer.ran.json["log"]).read_text()
+    assert answer() == "[0, 0]" and answer.ran.json["unchanged"]
+
+
 @slow
 def test_a_project_may_catch_a_failed_compile_and_try_other_flags(project):
     habit = """class Build(Build):

@@ -38,6 +38,13 @@ class Graph:
         parts = filter(None, (unit, self.companions.get(unit)))
         return tuple(self.jobs[self.job_of[each]].entry.name for each in parts)
 
+    def needing(self, units: Iterable[Unit]) -> Graph:
+        """The graph in which the jobs of all other units are guesses."""
+        sure = {self.job_of[each] for unit in units for each in filter(None, (unit, self.companions.get(unit)))}
+        return replace(
+            self, jobs=[replace(job, is_guess=at not in sure and job.kind != "pch") for at, job in enumerate(self.jobs)]
+        )
+
 
 @dataclass(frozen=True)
 class _Precompiled:

@@ -40,6 +40,7 @@ class SlimChoice:
     bare: Scans  # its first pass under those parts with no operators, in which units can be seen to start alike
     is_lean: bool
     needs_companion: bool
+    why_not_lean: str  # for a CUDA unit
 
 
 class Slimmer:
@@ -69,16 +70,23 @@ class Slimmer:
         words = set(WORD.findall(mentions))
         guess = least | self._parts(mentions, words, opens_torch=bool(_OPENS_TORCH.search(code)))
         guess |= set() if unit.is_cuda else {BOXED}  # C++ gains more by precompiling
-        why = ""
+        why, named = "", re.search(self._table.lean.when_not, mentions)
+        reason = (
+            f"it uses {named[0].strip('.->:( ') if named else ', '.join(sorted(guess - {BOXED}))}"
+            if BOXED in guess
+            else ""
+        )
         for parts in dict.fromkeys(
             [guess, guess | {BOXED}, frozenset([BOXED, *(each.name for each in self._table.parts)])]
         ):
             bare = self._scanner.scan(unit.command(self._scanner.tree, self.flags(HeaderNeeds(parts))), limit=1)
             if not bare or (BOXED not in parts and f"{TORCH_INCLUDE}/{self._table.lean.witness}" in bare.files):
-                why = "it does not preprocess with fewer headers"
+                why = f"it includes {self._table.lean.witness}" if bare else "it does not preprocess with fewer headers"
+                reason = reason or why
                 continue
             needs = HeaderNeeds(parts, self._operators(words) | self.named_by_torch(bare.files))
             why = self.objection(unit, original, self.flags(needs)) or ""
+            reason = reason or why
             if not why:
                 cut = {each.header for each in self._table.lean.cuts}
                 is_lean = BOXED not in parts and any(
@@ -86,7 +94,7 @@ class Slimmer:
                 )
                 has_factories = any(name.endswith(self._table.lean.factories) for name in original.files)
                 calls_one = has_factories and not self._factories.isdisjoint(words)  # at::zeros is not torch::zeros
-                return SlimChoice(needs, bare, is_lean, is_lean and calls_one)
+                return SlimChoice(needs, bare, is_lean, is_lean and calls_one, reason)
         return why
 
     def flags(self, needs: HeaderNeeds) -> list[str]:

@@ -90,6 +90,8 @@ class UnitAnalysis:
         if may_precompile or self.slimmer.can_help(original):
             if isinstance(choice := self.slimmer.choose(unit, original), SlimChoice):
                 self.slim[unit] = choice
+                if unit.is_cuda and choice.why_not_lean:
+                    self._context.journal.note(f"{unit.name} is not lean: {choice.why_not_lean}")
                 return unit
             self._context.journal.note(f"{unit.name} keeps all of torch's headers: {choice}")
         if not self.slimmer.objection(unit, original, []):

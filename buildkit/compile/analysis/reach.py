@@ -170,10 +170,20 @@ class Reach:
 
     def _has_base_in_use(self, derived: Statement, depth: int = 0) -> bool:
         """Whether the code has a use for a pointer to one of its bases, to which only a class with a body converts."""
-        if any(derived.bases & used for used in (self._code.words, self._aliased, self._converted_to)):
+        if any(map(self._may_name_class, derived.bases)) or derived.bases & (self._aliased | self._converted_to):
             return True
         bases = (each for name in derived.bases for each in self._defining.get(name, ()))
         return depth < 8 and any(self._has_base_in_use(base, depth + 1) for base in bases)
+
+    def _may_name_class(self, name: str) -> bool:
+        """Whether a word of the code may mean the class of that name. A cuBLAS `handle` is not pybind11::handle.
+
+        A class with no body has no derived class through which to name it, so only a lookup in its namespace does.
+        """
+        definitions = self._defining.get(name, [])
+        if not definitions or not self._known_set.isdisjoint(definitions):
+            return name in self._code.words
+        return name in self._code.qualifiers and any(self._finds(each, name) for each in definitions)
 
     def _can_supply(self, each: Statement, *, converting: bool = False, depth: int = 0) -> bool:
         """Whether the code can come by every type that a use of this statement needs, or with `converting` make one."""

@@ -2,12 +2,14 @@
 
 It either does the work itself, or has the process run as it stands. To put all extensions in one graph, a
 forked copy of this process first rehearses build_ext and starts no compiler. The rehearsal ends as soon as any code
-would run that is not a known tool's, so nothing of the project's ever runs twice.
+would run that is not a known tool's, so nothing of the project's ever runs twice. Where the project overrides how an
+extension is built, the rehearsal goes without that override, and its commands are a guess.
 """
 
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -17,8 +19,9 @@ from types import FrameType
 from typing import Any, Callable, Iterator
 
 from . import channel
-from .frames import Owner, owner
+from .frames import TOOLS, Owner, owner
 
+_COMPILED = re.compile(r"\.(cu|cpp|cc|cxx|c)$")
 shown = threading.local()  # `now` is set while a process that buildkit has accounted for is started
 
 
@@ -32,7 +35,6 @@ def build_observed(command: Any, build: Callable[[], None], settings: dict[str, 
         if not child:
             _rehearse(command, build, settings["tree"], settings["channel"])
         os.waitpid(child, 0)
-        channel.ask(settings["channel"], kind="rehearsed")
     with _showing(command, "start", settings["channel"]):
         build()
 
@@ -45,16 +47,34 @@ def _rehearse(command: Any, build: Callable[[], None], tree: str, address: str) 
     try:
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-        if not any(each.optional for each in command.extensions):  # one graph would stop at a failure that is allowed
-            with _showing(command, "foresee", address):
-                sys.setprofile(end_at_unknown_code)
-                build()
+        is_guess = _drop_overrides(command, tree) or any(each.optional for each in command.extensions)
+        with _showing(command, "foresee", address, is_guess):
+            sys.setprofile(end_at_unknown_code)
+            build()
     finally:
         os._exit(0)
 
 
+def _drop_overrides(command: Any, tree: str) -> bool:
+    """Make the command one of torch's or setuptools' own class, if it has the project's way to build an extension.
+
+    It then writes beside the source, and leaves out each extension for which a tool would generate a file.
+    """
+    classes = type(command).__mro__
+    plain = next(each for each in classes if each.__module__.partition(".")[0] in TOOLS)
+    own = [name for each in classes[: classes.index(plain)] for name in vars(each)]
+    if not any(name == "build_extension" or name.startswith("get_") for name in own):
+        return False
+    command.__class__ = plain
+    command.build_temp, command.build_lib = (
+        os.path.join(os.path.dirname(tree), "guess", each) for each in ("temp", "lib")
+    )
+    command.extensions = [each for each in command.extensions if all(map(_COMPILED.search, map(str, each.sources)))]
+    return True
+
+
 @contextmanager
-def _showing(command: Any, kind: str, address: str) -> Iterator[None]:
+def _showing(command: Any, kind: str, address: str, is_guess: bool = False) -> Iterator[None]:
     original = subprocess.Popen.__init__
 
     def start(popen: Any, args: Any, *rest: Any, **options: Any) -> None:
@@ -64,6 +84,7 @@ def _showing(command: Any, kind: str, address: str) -> Iterator[None]:
             answer = channel.ask(
                 address,
                 kind=kind,
+                is_guess=is_guess,
                 command=described,
                 sources=[os.path.abspath(source) for each in command.extensions for source in each.sources],
                 build_lib=os.path.abspath(command.build_lib),

@@ -37,6 +37,7 @@ class Job:
     seconds: float = 0  # estimates
     memory: int = 0
     is_measured: bool = False
+    is_guess: bool = False  # whether the project may never ask for its object
 
     def expected_memory(self, finished: Iterable[Outcome]) -> int:
         """Its own last measurement, else the largest of its kind so far with a margin, else the recipe's estimate."""
@@ -45,4 +46,4 @@ class Job:
 
     def stops_the_build(self, status: str) -> bool:
         """Whether this outcome is fatal. A unit can do without its precompiled header."""
-        return status in ("failed", "killed") and self.plain is not None
+        return status in ("failed", "killed") and self.plain is not None and not self.is_guess

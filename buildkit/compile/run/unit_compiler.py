@@ -54,10 +54,11 @@ class UnitCompiler:
         return GraphPlanner(self._context)
 
     def compile(
-        self, commands: list[ObservedCommand], *, is_followed: bool
-    ) -> tuple[list[CompiledUnit] | BuildError, Compilation]:
+        self, commands: list[ObservedCommand], needed: int, *, is_followed: bool
+    ) -> tuple[list[CompiledUnit | None] | BuildError, Compilation]:
         """An object in the scratch folder for each command, or why there is none; and how the jobs went.
 
+        Those after the first `needed` are a guess: one that fails has no object, and that is no error.
         What followed commands read goes into the trace. CMake's are not followed: its modules' bytes are compared.
         """
         file = self.last_build.file_of(commands) if is_followed else None
@@ -67,6 +68,7 @@ class UnitCompiler:
         early = self._early(commands[places[0]], earlier.units[places[0]]) if earlier and len(places) == 1 else None
         try:
             graph = self._graph([commands[at] for at in places])
+            graph = graph.needing(unit for at, unit in zip(places, graph.units, strict=True) if at < needed)
             error, compilation = self._run(graph, early)
         finally:
             if early:
@@ -75,20 +77,26 @@ class UnitCompiler:
         if error:
             return error, compilation
         fresh, edited = dict(zip(places, graph.units, strict=True)), self._edited(graph)
+        fresh = {at: unit for at, unit in fresh.items() if at < needed or self._is_made(unit, graph)}
         if file:
             for at, unit in known.items():
                 self._trace.compiled(commands[at], self.last_build.reads_of(unit))
             made = known | {at: self._follow(unit, graph) for at, unit in fresh.items()}
-            self.last_build.note(file, [made[at] for at in range(len(commands))])
+            self.last_build.note(file, [made.get(at) for at in range(len(commands))])
         entries = {at: unit.entries for at, unit in known.items()} | {
             at: graph.entries_of(unit) for at, unit in fresh.items()
         }
         try:
-            return [self._collect(entries[at]) for at in range(len(commands))], compilation
+            return [self._collect(entries[at]) if at in entries else None for at in range(len(commands))], compilation
         except BuildError as failed:
             return failed, compilation
         finally:
             _discard(edited)
+
+    def _is_made(self, unit: Unit, graph: Graph) -> bool:
+        """Whether a guess has its objects, and all that it read is known."""
+        has_objects = all((self._entry(name) / "0.o").exists() for name in graph.entries_of(unit))
+        return has_objects and unit in self._planner.analysis.originals
 
     def _reused(self, known: Collection[MadeUnit], graph: Graph) -> Compilation:
         """The outcomes of the units that keep the last build's objects."""
@@ -156,7 +164,8 @@ class UnitCompiler:
             measured = {each.name: each for each in fresh.values() if each.status == "compiled"}
             files.write(self._costs_file, schema.to_json(Costs(costs | measured)))
         reused = [_as_reused(old) for old in cached.values() if old]
-        timed = [replace(each, start=round(each.start - self._began, 2)) for each in fresh.values()]
+        counted = (each for at, each in fresh.items() if not jobs[at].is_guess or each.status in ("compiled", "plain"))
+        timed = [replace(each, start=round(each.start - self._began, 2)) for each in counted]
         outcomes = (*reused, *sorted(timed, key=lambda each: each.start))
         return error, Compilation(outcomes, run.retries, any(unit.has_line_info for unit in graph.units))
 

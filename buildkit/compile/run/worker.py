@@ -33,7 +33,8 @@ def main(graph: Path, number: int, budget: int) -> int:
     if made:
         keep_object(job, made, outcome)
     files.write(graph / f"{number}.outcome", schema.to_json(outcome))
-    sys.stdout.buffer.write(output.encode("utf-8", "replace") + b"\n")
+    if made or not job.is_guess:
+        sys.stdout.buffer.write(output.encode("utf-8", "replace") + b"\n")
     if job.stops_the_build(status):
         return 1
     (graph / f"{number}.done").touch()

@@ -6,6 +6,7 @@ import os
 import re
 import zipfile
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from hashlib import sha256
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
@@ -25,6 +26,14 @@ _BOOKKEEPING = re.compile(r"/(build\.ninja|\.ninja_\w+|.*\.pyc|\.git(/.*)?)$")
 _DIRECTIVE_NAME = re.compile(r'[<"]([\w./+-]+)[>"]')
 _FORCED_INCLUDES = ("-include", "-imacros", "--pre-include")
 _LINKER_FOLDERS = ("/usr/local/lib64", "/usr/local/lib")  # which ld searches, and the compiler does not list
+
+
+@dataclass(frozen=True)
+class Moment:
+    """The state of all that the compiles so far have read or looked for."""
+
+    written: str  # a digest of what the build has changed in the scratch copy, apart from its objects and modules
+    outside: OutsideInputs
 
 
 class BuildTrace:
@@ -193,8 +202,17 @@ class BuildTrace:
         fingerprints = self._context.fingerprints
         if changed := [name for name, then in self._files.items() if fingerprints.of_named(name, self._places) != then]:
             self.blind_spot = f"{changed[0]} changed during the build"
-        if self.blind_spot:
-            return None
+        return None if self.blind_spot else self._outside_now()
+
+    def moment(self) -> Moment:
+        return Moment(self._written(), self._outside_now())
+
+    def has_changed_since(self, then: Moment) -> bool:
+        """Whether a compile of that moment might now read something else."""
+        return self._written() != then.written or not self.adopt(then.outside)
+
+    def _outside_now(self) -> OutsideInputs:
+        fingerprints = self._context.fingerprints
         read, folders, names = (tuple(sorted(each)) for each in (self._files, self._folders, self._names))
         state = outside_state(read, folders, names, self._places, fingerprints, self._ignored)
         return OutsideInputs(read, folders, names, state)
