@@ -5,7 +5,7 @@ TORCH_PYTHON ?= $(PYTHON)
 # The demo takes a CUDA torch where there is an nvcc, and shows the fallback on a CPU torch elsewhere.
 DEMO_TORCH := $(if $(shell command -v nvcc),cuda13,cpu)
 
-.PHONY: demo test test-heavy test-all test-gpu corpus fuzz stress history snapshot lint bench bench-edit bench-cluster bench-dependencies bench-limits
+.PHONY: demo test test-heavy test-all test-gpu test-windows corpus fuzz stress history snapshot lint bench bench-edit bench-cluster bench-dependencies bench-limits
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -30,6 +30,10 @@ test-all: lint test test-heavy
 # It installs nothing, so that it runs with no network. TORCH_PYTHON is the machine's own Python, with its torch.
 test-gpu:
 	$(if $(wildcard .venv/ready),$(BIN)/python,$(PYTHON)) -m tests.gpu --python $(TORCH_PYTHON) $(GPU)
+
+# It makes its own environments, so that it needs nothing but Python and Visual Studio.
+test-windows:
+	$(PYTHON) -m tests.windows $(WINDOWS)
 
 corpus: .venv/ready
 	$(BIN)/python -m tests.corpus_setup $(CORPUS)

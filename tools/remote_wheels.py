@@ -56,15 +56,11 @@ class _Remote(io.RawIOBase):
 
 
 @cache
-def wheels_of(project: str) -> dict[Version, str]:
-    """The address of a wheel for Linux on x86-64 of each release, from the indexes that pip is set to use."""
+def wheels_of(project: str, platform: str = r"linux\w*_x86_64|any") -> dict[Version, str]:
+    """The address of a wheel of each release, from the indexes that pip is set to use."""
     context = Context.create(os.environ)
     settings = index_settings(probe_python(Path(sys.executable), context.env), context)
-    links = [
-        each
-        for each in sdist.listed(project, settings, context)[0]
-        if re.search(r"(linux\w*_x86_64|any)\.whl", each.url)
-    ]
+    links = [each for each in sdist.listed(project, settings, context)[0] if re.search(rf"({platform})\.whl", each.url)]
     found = ((each.release_of(project), each.url) for each in links if "cp27" not in each.url)
     return {version: url for version, url in found if version and not (version.is_prerelease or version.local)}
 

@@ -37,3 +37,12 @@ jobs:
       - run: buildkit build example && python -m buildkit_example
       - run: buildkit build tests/projects/apex --mode python
       - run: buildkit report last
+
+  msvc:
+    runs-on: windows-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make test-windows PYTHON=python

@@ -56,6 +56,10 @@ class Home:
     def compilers(self) -> Path:
         return self.data / "compilers"
 
+    def python(self, version: str) -> Path:
+        """Where a Python such as 3.11 lies once it has been fetched."""
+        return self.data / "pythons" / version
+
     @property
     def swaps(self) -> Path:
         """Holds the name of each site folder in which an install from this home has begun and not ended."""

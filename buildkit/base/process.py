@@ -25,7 +25,8 @@ _LONGEST_LINE = 1 << 20
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 NOT_STARTED = 127
 _RUN_MODULE = (
-    "import sys; sys.path[0] = sys.argv.pop(1); import runpy; runpy.run_module(sys.argv.pop(1), None, '__main__')"
+    "import sys; sys.path[:] = [sys.argv.pop(1), *filter(None, sys.path)]; "
+    "import runpy; runpy.run_module(sys.argv.pop(1), None, '__main__')"
 )
 
 

@@ -23,6 +23,7 @@ class Provision:
 
     cuda: str | None = None
     gcc: tuple[int, ...] = ()  # the oldest and the newest major version that would do
+    python: str | None = None  # a version, for the headers and the import library that an embedded Python lacks
 
 
 @dataclass(frozen=True)

@@ -107,6 +107,7 @@ class Feature:
     min_arch: str | None = None
     headers: tuple[str, ...] = ()
     systems: tuple[Literal["linux", "win32", "darwin"], ...] = ()  # as sys.platform; empty when it works on all
+    only_archs: tuple[str, ...] = ()  # where it has kernels for these compute capabilities alone
 
 
 @dataclass(frozen=True)

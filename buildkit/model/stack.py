@@ -53,6 +53,7 @@ class Host:
     python: str | None = None
     builds: frozenset[tuple[str, str]] | None = None  # each torch and variant to be had, where that is not all
     has_cuda_archives: bool = True  # whether NVIDIA's archives, or a mirror, can be reached
+    machine: str = "x86_64"
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,7 @@ class Kernels:
     cuda: str
     torch: str
     archs: str
+    machine: str = "x86_64"
 
 
 @dataclass(frozen=True)
@@ -103,9 +104,10 @@ def cuda_of(variant: str) -> str | None:
     return f"{variant[2:-1]}.{variant[-1]}" if variant.startswith("cu") and variant[2:].isdecimal() else None
 
 
-def kernels_of(release: Release, cuda: str) -> list[str]:
+def kernels_of(release: Release, cuda: str, machine: str) -> list[str]:
     """The architectures, such as sm_80, that a release's build for this CUDA has kernels for."""
-    for_cuda = (row for row in table().kernels if cuda in SpecifierSet(row.cuda))
+    own = (row for row in table().kernels if (row.machine == "aarch64") == (machine == "aarch64"))
+    for_cuda = (row for row in own if cuda in SpecifierSet(row.cuda))
     row = next(row for row in for_cuda if release.torch in SpecifierSet(row.torch))
     return [f"sm_{arch}" for arch in row.archs.split()]
 

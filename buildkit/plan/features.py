@@ -154,6 +154,8 @@ def _unmet(part: Feature, plan: Plan, inputs: PlanInputs) -> str | None:
         return f"needs cuDNN {part.min_cudnn}, and torch has {torch.cudnn_version}"
     if part.min_arch and plan.archs and max(map(numbers, plan.archs)) < numbers(part.min_arch):
         return f"needs compute capability {part.min_arch}, and this build is for {' '.join(plan.archs)}"
+    if part.only_archs and plan.archs and {each.rstrip("af+PTX") for each in plan.archs}.isdisjoint(part.only_archs):
+        return f"has kernels only for {' and '.join(part.only_archs)}, and this build is for {' '.join(plan.archs)}"
     return None
 
 

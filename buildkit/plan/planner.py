@@ -4,10 +4,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from buildkit.base.errors import InputError, Notice, Refusal
-from buildkit.base.text import numbers
+from buildkit.base.text import dotted, numbers
 from buildkit.model.facts import Facts
 from buildkit.model.options import Mode, Options
-from buildkit.model.plan import Plan
+from buildkit.model.plan import Plan, Provision
 from buildkit.model.recipe import Recipe, Revision, Workaround
 from buildkit.model.source import SourceFacts
 from buildkit.plan import archs, features, revisions, rules
@@ -124,7 +124,13 @@ def _try_mode(mode: Mode, inputs: PlanInputs) -> Plan | Notice:
     chosen = with_toolkit(plan, inputs) if needs_toolkit else plan
     if isinstance(chosen, Notice):
         return chosen
-    chosen = rules.headers_objection(facts.python) or with_compiler(chosen, inputs)
+    if not facts.python.has_headers and facts.python.system == "win32" and inputs.options.provision:
+        chosen = replace(
+            chosen, provision=replace(chosen.provision or Provision(), python=dotted(facts.python.version))
+        )
+    elif lacking := rules.headers_objection(facts.python):
+        return lacking
+    chosen = with_compiler(chosen, inputs)
     if isinstance(chosen, Notice):
         return chosen
     if chosen.toolkit:

@@ -81,6 +81,24 @@ def _address(pattern: str, version: str, facts: Facts, torch: Torch) -> str:
     )
 
 
+def other_addresses(plan: Plan, options: Options) -> list[tuple[str, str]]:
+    """Where else the wheel may be, each with its release.
+
+    Older releases name their CUDA in full. A post-release may have fewer wheels than the release that it mends.
+    """
+    address, version = plan.prebuilt or "", plan.ref or ""
+    if options.ref:
+        in_full = {"+cu11torch": ("118",), "+cu12torch": ("123", "122", "121")}
+        return [
+            (address.replace(short, f"+cu{each}torch"), version)
+            for short in in_full
+            if short in address
+            for each in in_full[short]
+        ]
+    release = version.partition(".post")[0]
+    return [(address.replace(version, release), release)] if release != version and version in address else []
+
+
 def uncovered(plan: Plan, code: Collection[str]) -> list[str]:
     """The plan's architectures for which this GPU code is less than a build would give."""
     return [name for name in plan.archs if not archs.is_covered(archs.parse_archs(name)[0], code)]

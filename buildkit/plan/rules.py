@@ -179,6 +179,8 @@ def headers_objection(python: Python) -> Notice | None:
     if python.has_headers:
         return None
     fix = f"Install python{dotted(python.version)}-dev, or use a Python from uv, conda or pyenv, which has them."
+    if python.system == "win32":
+        fix = "An embedded Python has none. Add --provision: buildkit then keeps those of its version in its own home."
     return Notice("python-headers-missing", f"Python's headers are missing: {python.include} has no Python.h.", fix)
 
 

@@ -53,14 +53,16 @@ def choose_stack(wish: Wish, host: Host) -> Stack:
     return Stack(python, best.release.torch, best.variant, best.cuda, (*reasons, choice.python_reason(best, python)))
 
 
-def machine_objections(build: Build, gpus: tuple[str, ...], driver: str | None, system: str) -> Iterator[Notice]:
+def machine_objections(
+    build: Build, gpus: tuple[str, ...], driver: str | None, system: str, machine: str
+) -> Iterator[Notice]:
     """Why a build of torch does not run on these GPUs with this driver."""
     if not (cuda := build.cuda):
         return
     if driver and not driver_runs(newest_in_branch(driver), cuda, system):
         yield Notice("driver-too-old", f"CUDA {cuda} needs driver {oldest_driver(cuda, system)}, not {driver}.")
     for gpu in gpus:
-        if not runs_on(kernels := torch_table.kernels_of(build.release, cuda), gpu, cuda):
+        if not runs_on(kernels := torch_table.kernels_of(build.release, cuda, machine), gpu, cuda):
             gpu_is_newer = int(gpu.replace(".", "")) > int(kernels[0][3:])
             cause = "torch-too-old-for-gpu" if gpu_is_newer else "arch-dropped-by-nvcc"
             yield Notice(cause, f"{build} has no kernels for compute capability {gpu}.")
@@ -192,7 +194,7 @@ class _Choice:
             if version and not _holds(limit.versions, version, limit.part):
                 yield limit.why
         if cuda:
-            yield from machine_objections(build, host.gpus, host.driver, host.system)
+            yield from machine_objections(build, host.gpus, host.driver, host.system, host.machine)
             known = cuda_release(cuda)
             for gpu in (each for each in host.gpus if known and each not in known.archs):
                 yield Notice("nvcc-too-old-for-gpu", f"CUDA {cuda} cannot compile for compute capability {gpu}.")

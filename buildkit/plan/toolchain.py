@@ -1,15 +1,16 @@
 """Choosing a plan's toolkit and host compiler, or what to fetch in their place."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from buildkit.base.errors import Notice
+from buildkit.base.errors import BuildkitError, Notice
 from buildkit.base.text import dotted, numbers
 from buildkit.model.cuda_tables import cuda_release
 from buildkit.model.facts import Toolkit, toolkits_by_fit
 from buildkit.model.plan import Plan, Provision
 from buildkit.model.recipe import Mismatch, Recipe
-from buildkit.plan import rules
+from buildkit.plan import archs, rules
 from buildkit.plan.inputs import PlanInputs
 
 
@@ -88,6 +89,9 @@ def _objection(toolkit: Toolkit, inputs: PlanInputs) -> Notice | None:
 
 def _toolkit_fix(found: Notice, coming: Toolkit | None, inputs: PlanInputs) -> str:
     facts, torch, cuda = inputs.facts, inputs.torch, dotted(inputs.torch.cuda or "")
+    known, gpu = cuda_release(cuda), _oldest_wanted(inputs)
+    if known and gpu and numbers(gpu) > max(map(numbers, known.archs)):
+        return f"CUDA {cuda} cannot compile for {gpu}. For a torch whose CUDA can:  buildkit advise --gpu {gpu}"
     install = f"install {rules.manual_install(cuda, facts.python.system, torch)}"
     if not coming:
         fix = (
@@ -105,6 +109,13 @@ def _toolkit_fix(found: Notice, coming: Toolkit | None, inputs: PlanInputs) -> s
     if found.id == "cuda-minor-mismatch":
         fix += f"\nOr accept the difference:  {inputs.command('--allow-minor-mismatch')}"
     return fix
+
+
+def _oldest_wanted(inputs: PlanInputs) -> str | None:
+    """The oldest compute capability that the user or a GPU asks for."""
+    with suppress(BuildkitError):  # a later check says what is wrong with them
+        return next((each.base for each in archs.asked_for(inputs.options.arch, inputs.facts)[1]), None)
+    return None
 
 
 def _fetchable_compilers(toolkit: Toolkit | None, inputs: PlanInputs) -> tuple[int, int] | None:

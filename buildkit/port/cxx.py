@@ -6,8 +6,8 @@ import enum
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 BOM = "\xef\xbb\xbf"
@@ -22,7 +22,9 @@ _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)((?:.*\\\r?\n)*.*)\n?", re.MULTILIN
 _HEADER = re.compile(r'\s*(?:/\*.*?\*/\s*)?(<[^>\n]+>|"[^"\n]+")')
 _CODE = re.compile(r"\S")
 _ONE_MACRO = re.compile(r"(!?)\s*(?:defined\s*\(?\s*)?(\w+)\s*\)?")
-_ABOUT_VERSIONS = re.compile(r"VERSION|_VER_|MAJOR|MINOR|_GE_|OLD_|NEW_|__has_include|__cplusplus|\b(TORCH|AT)_[A-Z]")
+_ABOUT_VERSIONS = re.compile(
+    r"VERSION|_VER_|MAJOR|MINOR|_GE_|OLD_|NEW_|__has_include|__cplusplus|_WIN32|_MSC_VER|__linux|\b(TORCH|AT)_[A-Z]"
+)
 _WORDS_ONLY = "".join(char if char.isalnum() or char == "_" else " " for char in map(chr, range(256)))
 _LINE_ENDS_ONLY = bytes(code if code in b"\r\n" else 32 for code in range(256)).decode("latin-1")
 
@@ -73,7 +75,7 @@ class CxxFile:
 
     name: str
     text: str
-    undefined: frozenset[str] = frozenset()  # the macros of other platforms
+    platform: Mapping[str, bool] = field(default_factory=dict)  # whether each platform's macro is defined
 
     @cached_property
     def code(self) -> str:
@@ -106,8 +108,8 @@ class CxxFile:
             negated = bool(simple[1]) != (word == "ifndef")
             if negated and re.fullmatch(rf"\s*#\s*define\s+{simple[2]}\s*1?\s*", next_directive):
                 holds = True  # an include guard
-            elif simple[2] == "1" or simple[2] in ("0", *self.undefined):
-                holds = negated != (simple[2] == "1")
+            elif simple[2] in (known := {"0": False, "1": True, **self.platform}):
+                holds = negated != known[simple[2]]
         if holds is not None:
             return (Guard.NONE, Guard.DEAD) if holds else (Guard.DEAD, Guard.NONE)
         guard = Guard.GUARDED if _ABOUT_VERSIONS.search(condition) else Guard.OPTIONAL

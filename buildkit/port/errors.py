@@ -16,7 +16,7 @@ AT_IMPORT = "At import: "  # starts the text of an error that came after the bui
 _PYTHON = re.compile(r"\b(?:Import|ModuleNotFound|Attribute)Error: .*")
 _OTHER = re.compile(
     r"cannot find -l.*|hidden symbol .*|\S+ was not found in the pkg-config|package configuration file provided by .*"
-    r"|Could NOT find .*"
+    r"|Could NOT find .*|error LNK20.*"
 )
 _QUOTED = re.compile(
     r"""["'‘]([\w:./]+)["'’]|([\w./]+\.(?:h|cuh|hpp))\b|incomplete type.*?(std::\w+)|(std::\w+)\b.*incomplete"""

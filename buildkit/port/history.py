@@ -15,7 +15,6 @@ from buildkit.base.schema import DATA
 from buildkit.base.text import dotted, numbers
 
 _PARTS = {"torch": "torch", "cuda": "CUDA"}
-_STUBS_SINCE = "1.6"  # older releases do not list all the names that their compiled module gives Python
 _CAUSES = {
     "torch": ("torch-too-old-for-source", "source-uses-removed-torch-api"),
     "cuda": ("nvcc-below-project-minimum", "source-uses-removed-cuda-api"),
@@ -30,6 +29,7 @@ class Span:
     name: str
     having: tuple[str, ...]
     known: tuple[str, ...]  # all that were read
+    is_native: bool = False  # made by torch's compiled module, whose list of names may show it a few releases late
 
     def lacks(self, version: str) -> bool:
         """Whether that release is known not to have it. One that is newer than the table is taken for its newest."""
@@ -116,10 +116,8 @@ class History:
         """None for a name that no release has."""
         bits = self._bits(name)
         is_native = "." in name and name[0] != "<" and self._bits(f"torch._C.{name.removeprefix('torch.')}")
-        if is_native and bits >> self.known.index(_STUBS_SINCE) & 1:
-            bits |= (1 << self.known.index(_STUBS_SINCE)) - 1
         having = tuple(each for at, each in enumerate(self.known) if bits >> at & 1)
-        return Span(self.part, name, having, self.known) if having else None
+        return Span(self.part, name, having, self.known, bool(is_native)) if having else None
 
     def is_scope(self, name: str) -> bool:
         """Whether it is a Python module or a namespace."""

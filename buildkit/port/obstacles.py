@@ -28,7 +28,7 @@ _PYTHON = re.compile(r"""(?im)(?:python_requires|requires-python)["']?\s*[=:]\s*
 def find_obstacles(ports: CxxPorts) -> Iterator[Obstacle]:
     """One for each rule that the source meets: at a place that is sure to be built, if there is one."""
     seen = set()
-    for rule in table().obstacles:
+    for rule in (each for each in table().obstacles if each.system in ("", ports.stack.system)):
         found = (
             _in_python(rule, ports.project, ports.stack) if rule.language is Language.PYTHON else _in_cxx(rule, ports)
         )
@@ -103,13 +103,19 @@ def _in_python(rule: ObstacleRule, project: Project, stack: Stack) -> Iterator[t
 
 def _notice(rule: ObstacleRule, place: str, what: str) -> Notice:
     message = f"{place}: {what} {rule.says}. It has no exact port, and needs {rule.fits}."
+    if rule.system:
+        return Notice(rule.id, message, "Build it under WSL, or change that line.")
     return Notice(rule.id, message, f"For a stack that fits:  buildkit advise {rule.advise}".strip())
 
 
 def shown_by(errors: list[ErrorLine], known: tuple[Obstacle, ...], stack: Stack) -> Notice | None:
     """The obstacle that a failed build has run into, whether or not the scan saw it."""
     for error in errors:
-        for rule in (each for each in table().obstacles if each.unless_arch not in stack.archs):
+        for rule in (
+            each
+            for each in table().obstacles
+            if each.unless_arch not in stack.archs and each.system in ("", stack.system)
+        ):
             found = re.search(rule.sign or rule.find or rf"(?<![\w/])(?:{rule.header})(?![\w.])", error.text)
             what = re.sub(r"""^["'‘]|["'’ :].*""", "", found[0]) if found else ""
             if found and (not stack.has_header(what) if rule.header else stack.lacks(rule.lacks, what)):

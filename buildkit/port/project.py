@@ -31,10 +31,10 @@ class Project:
     """The files of a source. For a release that its recipe describes, only what is sure to be built is looked at."""
 
     def __init__(
-        self, root: Path, folder: Path, plan: Plan, undefined: frozenset[str], names: list[str] | None = None
+        self, root: Path, folder: Path, plan: Plan, platform: dict[str, bool], names: list[str] | None = None
     ) -> None:
         """With `names`, no other file is looked for."""
-        self.root, self._plan, self._undefined = root, plan, undefined
+        self.root, self._plan, self._platform = root, plan, platform
         self.script = (folder / "setup.py").relative_to(root).as_posix()
         self.inside = self.script.removesuffix("setup.py")  # how the names in the project's own folder start
         self.is_described = bool(plan.imports or plan.modules)
@@ -71,7 +71,7 @@ class Project:
 
     def file(self, name: str) -> CxxFile:
         if name not in self._files:
-            self._files[name] = CxxFile(name, self.text(name), self._undefined)
+            self._files[name] = CxxFile(name, self.text(name), self._platform)
         return self._files[name]
 
     def python_names(self) -> list[str]:

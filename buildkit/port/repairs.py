@@ -34,6 +34,9 @@ def repairs_for(project: Project, spec: BuildSpec, proof: Proof) -> Iterator[Rep
     if omitted := _omitted_packages(project, proof):
         message = f"setup.py leaves {', '.join(omitted)} out of `packages`, so its packages get all their subpackages."
         yield Repair("subpackage-omitted", message)
+    if proof.shows(r"^C30\d\d:.*OpenMP"):
+        message = "MSVC's OpenMP 2.0 does not take the project's loops, so they are compiled to run on one thread."
+        yield Repair("openmp-off", message)
     if toolkit := spec.plan.toolkit:
         if numbers(toolkit.version) >= (13,) and proof.shows("hidden symbol .*_Z"):
             message = "A kernel template is defined in another unit, so nvcc gets -static-global-template-stub=false."

@@ -10,6 +10,7 @@ from buildkit.model.spec import BuildSpec
 from buildkit.port.changes import Changes
 from buildkit.port.cxx_ports import CxxPorts
 from buildkit.port.errors import Proof
+from buildkit.port.long_type import widen_long
 from buildkit.port.missing_includes import MissingIncludes
 from buildkit.port.obstacles import absent_names, find_obstacles, unmet_minimums
 from buildkit.port.project import Project
@@ -24,7 +25,7 @@ def python_ports(top: Path, paths: Iterable[Path], spec: BuildSpec, env: Environ
     """The ports of these Python files of a checkout, whether or not they are in a project. Nothing is changed."""
     stack = Stack(spec, env)
     names = [path.relative_to(top).as_posix() for path in paths if path.name != "setup.py" and not path.is_symlink()]
-    changes = Changes(project := Project(top, top, spec.plan, stack.undefined, names))
+    changes = Changes(project := Project(top, top, spec.plan, stack.platform, names))
     rules = [rule for rule in table().ports if rule.language is Language.PYTHON and stack.is_in_range(rule)]
     port_python(rules, project, stack, Proof(()), changes)
     return Porting(changes.ports(), changes.texts())
@@ -35,7 +36,7 @@ def scan(
 ) -> Porting:
     """The ports that a project's folder in a scratch copy needs. `errors` are earlier builds'; nothing is changed."""
     stack, proof = Stack(spec, env), Proof(errors)
-    project = Project(tree, folder, spec.plan, stack.undefined)
+    project = Project(tree, folder, spec.plan, stack.platform)
     changes = Changes(project)
     rules = [rule for rule in table().ports if stack.is_in_range(rule)]
     cxx, setup, python = (
@@ -44,12 +45,13 @@ def scan(
     ports = CxxPorts(project, stack, proof, changes)
     for rule in cxx:
         ports.apply(rule)
+    refused = [each for rule in cxx if rule.id == "long-is-64-bits" for each in widen_long(rule, ports)]
     MissingIncludes(ports).add([rule for rule in cxx if rule.includes], tree.parent, spec.facts.machine.cores)
     for rule in setup:
         port_setup(rule, project, stack, proof, changes)
     port_python(python, project, stack, proof, changes)
     requires = stated_requirements(folder)
-    obstacles = (*find_obstacles(ports), *absent_names(ports), *unmet_minimums(project, requires, spec))
+    obstacles = (*refused, *find_obstacles(ports), *absent_names(ports), *unmet_minimums(project, requires, spec))
     repairs = list(repairs_for(project, spec, proof))
     for library in (
         libraries.missed_in(errors) if spec.options.provision and spec.facts.python.system == "linux" else ()

@@ -17,6 +17,7 @@ from buildkit.target import packages
 
 _LINE = re.compile(r'#[ \t]*(?:(if)|(endif)|include[ \t]*[<"]([^>"\n]+))')
 _NEXT = "BUILDKIT_NEXT_INCLUDE"
+_UNIX = ("__linux__", "__unix__", "__GNUC__", "__clang__")
 _WINDOWS, _ROCM = (
     ("_WIN32", "_WIN64", "WIN32", "_MSC_VER"),
     ("USE_ROCM", "__HIP_PLATFORM_HCC__", "__HIP_PLATFORM_AMD__"),
@@ -35,6 +36,7 @@ class Stack:
         lent = sorted({each.folder / "include" for each in spec.facts.cuda_wheels if each.major == major})
         self._cuda = [*plan.toolkit.include_dirs, *lent] if plan.toolkit and plan.toolkit.include_dirs else []
         self.torch_version = numbers(plan.torch.version)
+        self.system = spec.facts.python.system
         self.versions = {"torch": plan.torch.release, **({"cuda": plan.toolkit.version} if plan.toolkit else {})}
         self.archs = plan.toolkit.archs if plan.toolkit and spec.options.port else ()
         self._texts: dict[tuple[str, ...], str] = {}
@@ -45,11 +47,13 @@ class Stack:
         self.has_header = cache(self._has_header)
 
     @cached_property
-    def undefined(self) -> frozenset[str]:
-        """The macros of other platforms."""
-        system, hip = self._spec.facts.python.system, self._spec.plan.torch.hip
-        apple = ("__APPLE__",) if system != "darwin" else ()
-        return frozenset((*(_WINDOWS if system != "win32" else ()), *(() if hip else _ROCM), *apple))
+    def platform(self) -> dict[str, bool]:
+        """Whether each platform's macro is defined, as far as that is sure."""
+        known = {} if self._spec.plan.torch.hip else dict.fromkeys(_ROCM, False)
+        known |= {} if self.system == "darwin" else {"__APPLE__": False}
+        if self.system == "win32":
+            return known | dict.fromkeys(("_WIN32", "_WIN64", "_MSC_VER"), True) | dict.fromkeys(_UNIX, False)
+        return known | dict.fromkeys(_WINDOWS, False)
 
     def _has_header(self, name: str) -> bool:
         return any(os.path.isfile(folder / name) for folder in (*self._torch, *self._cuda))
@@ -81,7 +85,8 @@ class Stack:
         python, torch = self._spec.facts.python, self._spec.plan.torch
         is_new_enough = max(torch.cxx_standard, torch.default_standard) >= rule.standard
         in_numpy = not rule.numpy or numpy_version(self._spec) in SpecifierSet(rule.numpy)
-        return is_new_enough and in_numpy and dotted(python.version, 3) in SpecifierSet(rule.python)
+        is_for_system = rule.system in ("", self.system)
+        return is_for_system and is_new_enough and in_numpy and dotted(python.version, 3) in SpecifierSet(rule.python)
 
     def brings(self, header: str, wanted: tuple[str, ...]) -> bool:
         """Whether a header is, or always includes, one of those. It runs no compiler."""

@@ -36,6 +36,7 @@ class PortRule:
     cause: str = "source-uses-removed-torch-api"  # as `explain` names its error
     # When it applies.
     lacks: Lack | None = None
+    system: str = ""  # as sys.platform
     python: str = ""
     numpy: str = ""
     standard: int = 0  # the C++ standard from which on
@@ -77,6 +78,7 @@ class ObstacleRule:
     torch: str = ""  # `fits`, as a specifier of torch or of CUDA, for the choice of a stack
     cuda: str = ""
     sign: str = ""  # a pattern of its error, where that is not its name
+    system: str = ""  # the only one that lacks it, as sys.platform
     unless_arch: str = ""  # a toolkit that compiles for this architecture has a repair for it
 
 

@@ -71,6 +71,6 @@ def in_python(files: Iterable[PythonFile]) -> Iterator[Use]:
 
 
 def _span(part: str, name: str) -> Span | None:
-    """None for a name that every release or none has, and for one that the table of ports deals with."""
+    """None for a name that every release or none has, whose first release is unsure, or that a port deals with."""
     span = history.table(part).span(name)
-    return span if span and not span.is_everywhere and not table().lists(name) else None
+    return span if span and not (span.is_everywhere or span.is_native or table().lists(name)) else None

@@ -7,8 +7,7 @@ from pathlib import Path
 from buildkit.base import files, process
 from buildkit.base.context import Context
 from buildkit.base.errors import Refusal
-from buildkit.provide.toolkits import conda
-from buildkit.provide.toolkits.provision import fetch_once
+from buildkit.provide.toolkits.provision import install_python
 
 # It prints its version, if it can make environments and has the headers that extensions need.
 _ASK = (
@@ -45,6 +44,4 @@ def find(version: str, context: Context) -> Path:
     for path in filter(None, found):
         if process.run([path, "-I", "-c", _ASK], env=env, timeout=60).output.strip() == version:
             return Path(path)
-    final = context.home.data / "pythons" / version
-    fetch_once(final, lambda partial: conda.install([f"python={version}"], partial, final, context), context)
-    return final / ("python.exe" if sys.platform == "win32" else "bin/python")
+    return install_python(version, context) / ("python.exe" if sys.platform == "win32" else "bin/python")

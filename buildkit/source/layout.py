@@ -71,7 +71,8 @@ def folder_to_copy(project: Path, given: Path) -> Path:
 
 def _helpers_above(project: Path, top: Path) -> Iterator[Path]:
     """The modules that setup.py imports from the next folder up, or from any as far as `top`."""
-    imported = set(re.findall(r"(?m)^(?:import|from) (\w+)", setup_script(project)))
+    lines = re.findall(r"(?m)^(?:import ([\w., ]+)|from (\w+))", setup_script(project))
+    imported = {name for line in lines for name in re.findall(r"(?:^|,) *(\w+)", "".join(line))}
     for name in imported - {"torch", "setuptools", "distutils", "numpy", *sys.stdlib_module_names}:
         folders = [project, project.parent, *(each for each in project.parent.parents if each.is_relative_to(top))]
         paths = (folder / each for folder in folders for each in (f"{name}.py", f"{name}/__init__.py"))

@@ -100,7 +100,7 @@ def _visual_studios(env: Environment) -> tuple[Compiler, ...]:
         found.append(Compiler("msvc", banner[1], Path(active), Path(active), target=target[1] if target else None))
     programs = env.get("PROGRAMFILES(X86)", "C:/Program Files (x86)")
     vswhere = Path(programs, "Microsoft Visual Studio/Installer/vswhere.exe")
-    flags = ["-all", "-products", "*", "-utf8", "-property", "installationPath"]
+    flags = ["-all", "-prerelease", "-products", "*", "-utf8", "-property", "installationPath"]
     listing = process.run([vswhere, *flags], env=env, timeout=60)
     roots = listing.output.splitlines() if listing.ok else []
     toolsets = [path for root in roots for path in files.entries(Path(root, "VC/Tools/MSVC"))]

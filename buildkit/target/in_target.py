@@ -5,7 +5,8 @@
 
 import sys
 
-sys.path.pop(0)  # buildkit's own folder
+if not any(getattr(sys.flags, each, False) for each in ("isolated", "safe_path")):  # an embedded Python is isolated
+    sys.path.pop(0)  # buildkit's own folder
 
 import json
 import os

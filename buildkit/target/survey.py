@@ -1,8 +1,10 @@
 """All the probes, run together."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from buildkit.base.context import Context
+from buildkit.base.text import dotted
 from buildkit.model.facts import Facts, Python
 from buildkit.target.compilers import find_compilers, variable_fault
 from buildkit.target.hardware import find_gpus, measure_machine
@@ -21,7 +23,9 @@ def survey_of(
     python: Python, context: Context, cuda_home: str | None = None, *, fresh: bool = False, with_torch: bool = True
 ) -> Facts:
     """Probe a known interpreter's torch and machine. `fresh` passes over the cached facts about torch."""
-    wheels = cuda_wheels(installed(python))
+    wheels, fetched = cuda_wheels(installed(python)), context.home.python(dotted(python.version)) / "include"
+    if python.system == "win32" and not python.has_headers and (fetched / "Python.h").is_file():
+        python = replace(python, include=fetched, has_headers=True)
     with ThreadPoolExecutor() as pool:
         toolkits = pool.submit(find_toolkits, python, wheels, context, cuda_home)
         compilers = pool.submit(find_compilers, python, context)

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import sys
 
-sys.path.pop(0)
+if not any(getattr(sys.flags, each, False) for each in ("isolated", "safe_path")):  # an embedded Python is isolated
+    sys.path.pop(0)  # buildkit's own folder
 
 import gc
 import importlib

@@ -78,6 +78,7 @@ def without_toolchain(inputs: dict[str, str], env: Environment) -> dict[str, str
 
 
 def _decisive(recipe: Recipe) -> Recipe:
+    recipe = replace(recipe, features={name: replace(each, only_archs=()) for name, each in recipe.features.items()})
     return replace(recipe, source=Location(), revisions=(), summary="", prebuilt=None, unit_seconds=None, tried=())
 
 

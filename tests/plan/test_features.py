@@ -163,3 +163,18 @@ def test_all_leaves_out_what_the_archive_of_a_failed_clone_lacks(cuda_11, tmp_pa
     recipe = write(tmp_path, {"mine.toml": catalogue.to_toml(replace(RECIPE, source=places))}) / "mine.toml"
     planned = buildkit("plan", recipe, "--feature", "all", *cuda_11).json
     assert "submodule" in planned["left_out"]["fast_bottleneck"] and "fmha" in planned["features"]
+
+
+def test_fmha_is_only_for_the_gpus_that_it_has_kernels_for():
+    assert "fmha" in plan(features=["fmha"], arch="8.0;8.6").features
+    assert "only for 8.0 and 9.0" in refusal(features=["fmha"], arch="8.9").message
+    assert "only for 8.0 and 9.0" in plan(features=["all"], arch="12.0", ref=REFS["25.04"]).left_out["fmha"]
+
+
+def test_23_08_needs_torch_1_10():
+    assert "torch 1.10" in refusal(facts("1.9.1", "11.1", python="3.8.10"), ref="23.08").message
+
+
+def test_a_cuda_that_is_too_old_for_the_gpu_is_not_the_cure():
+    (reason,) = plan(CLASSIC, arch="RTX 4090").reasons
+    assert reason.fix == "CUDA 9.0 cannot compile for 8.9. For a torch whose CUDA can:  buildkit advise --gpu 8.9"

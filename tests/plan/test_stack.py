@@ -2,6 +2,7 @@
 
 import os
 import zipfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -186,3 +187,12 @@ def test_a_dry_run_and_advise_agree_and_see_this_machines_gpu(bare, tmp_path, mo
     assert (advice["torch"], advice["variant"], advice["python"]) == ("2.0.1", "cu118", said["python"])
     assert "buildkit build apex --feature amp --arch 8.9" in "\n".join(advice["commands"])
     assert not (folder / ".venv").exists()
+
+
+def test_aarch64_wheels_have_kernels_of_their_own():
+    def fits(gpu, machine):
+        with suppress(BuildkitError):
+            return choose_stack(Wish(), Host(gpus=(gpu,), torch="2.9.1", variant="cu130", machine=machine))
+
+    assert fits("7.5", "x86_64") and not fits("7.5", "aarch64")
+    assert fits("11.0", "aarch64") and not fits("11.0", "x86_64")

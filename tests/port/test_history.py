@@ -20,7 +20,7 @@ from tools import declarations
         ("torch", "torch::linalg_norm", "torch 1.7 and later"),  # through `using namespace at`
         ("torch", "at::Tensor::const_data_ptr", "torch 2.1 and later"),  # through a base class
         ("torch", "at::Type::scalarType", "torch 1.0 and older"),
-        ("torch", "torch.float32", "torch 1.0 and later"),
+        ("torch", "torch.rfft", "torch 1.7 and older"),
         ("torch", "torch.frobnicate", "None"),
         ("cuda", "cudaDeviceProp::clockRate", "CUDA 12.9 and older"),
     ],
@@ -50,7 +50,7 @@ print(torch.__version__, torch.__path__[0], *names)"""
     include = Path(folder, "include")
     names += [f"<{each.relative_to(include)}>" for each in include.glob("ATen/**/*.h")]
     spans = list(filter(None, (table("torch").span(each) for each in names if "._" not in each)))
-    assert len(spans) > 600 and [each.name for each in spans if each.lacks(version)] == []
+    assert len(spans) > 600 and [each.name for each in spans if each.lacks(version) and not each.is_native] == []
 
 
 def test_names_are_read_with_their_scope():

@@ -25,9 +25,9 @@ NEW_BLAS = "from legacy_cpu import _C\ncall = lambda name, values: getattr(_C, n
 RUN_BLAS = """
 results = []
 for name, *values in json.load(open({!r})):
-    values = [torch.tensor(each) if isinstance(each, list) else each for each in values]
+    values = [torch.tensor(each)[10:] if isinstance(each, list) else each for each in values]
     answer = call(name, values)
-    results += [answer] if name == "dot" else [x for each in values if torch.is_tensor(each) for x in each.tolist()]
+    results += [answer] if name == "dot" else [x for each in values if torch.is_tensor(each) for x in each.storage()]
 print(json.dumps(results))
 """
 
@@ -37,7 +37,7 @@ def blas_calls():
     chance = random.Random(0)
 
     def data():
-        return [float(chance.randint(-4, 4)) for _ in range(30)]
+        return [float(chance.randint(-4, 4)) for _ in range(40)]
 
     def matrix(rows, columns, how="n"):
         rows, columns = (rows, columns) if how == "n" else (columns, rows)
@@ -50,6 +50,11 @@ def blas_calls():
         yield "ger", m, n, 2.0, data(), 2, data(), 3, *matrix(m, n)
         yield from (("axpy", m, 2.0, data(), 2, data(), n), ("copy", m, data(), n, data(), 2))
         yield from (("scal", m, 2.0, data(), n), ("dot", m, data(), 2, data(), n))
+        for one, other in ((-1, 2), (1, -2), (0, 1)):
+            yield "gemv", how, m, n, 2.0, *matrix(m, n), data(), one, 3.0, data(), other
+            yield "ger", m, n, 2.0, data(), one, data(), other, *matrix(m, n)
+            yield from (("axpy", m, 2.0, data(), one, data(), other), ("copy", m, data(), one, data(), other))
+            yield from (("scal", m, 2.0, data(), one), ("dot", m, data(), one, data(), other))
 
 
 def check_legacy_cpu(env):

@@ -10,6 +10,7 @@ import pytest
 from buildkit.compile.backend import script_repairs
 from buildkit.model.libraries import missed_in, table
 from buildkit.provide import libraries
+from buildkit.target.survey import survey
 from tests.support import envs
 from tests.support.kit import PROJECTS, build, buildkit, context, python_says, tool, write
 
@@ -75,9 +76,9 @@ def test_an_omitted_subpackage_and_a_missing_import(target, tmp_path):
 def test_the_limited_api_is_turned_off_only_where_it_fails(target, tmp_path):
     limited = {"given": "py_limited_api=True", "more": "options={'bdist_wheel': {'py_limited_api': 'cp39'}}"}
     env = target("cpu")
-    assert "abi3" in build(project(tmp_path / "plain", "", **limited), env).json["wheel"]
+    assert "abi3" in build(project(tmp_path / "plain", "", **limited), env).json["wheel"]["path"]
     ran = build(project(tmp_path / "bound", "#include <pybind11/pybind11.h>", **limited), env)
-    assert ran.ids("ports") == ["limited-api"] and "abi3" not in ran.json["wheel"] and answer(env) == 42
+    assert ran.ids("ports") == ["limited-api"] and "abi3" not in ran.json["wheel"]["path"] and answer(env) == 42
 
 
 @pytest.mark.heavy
@@ -164,7 +165,7 @@ USES = {
 def test_each_library_compiles_links_and_loads_beside_torch(name, tmp_path):
     header, zero, links = USES[name]
     assert missed_in([f"fatal error: {header}: No such file"]) == [table()[name]]
-    glibcxx = buildkit("doctor", "--python", envs.stack("cpu"), "--json", code=None).json["facts"]["torch"]["glibcxx"]
+    glibcxx = survey(str(envs.stack("cpu")), context(envs.KEPT / "home")).torch.glibcxx
     found = libraries.variables([table()[name]], glibcxx, {}, context(envs.KEPT / "home"))
     write(tmp_path, {"a.cpp": f'#include <{header}>\nextern "C" int zero() {{ return {zero}; }}'})
     command = f"{tool('g++')} -shared -fPIC a.cpp -o a.so {found.get('LDFLAGS', '')} {links}"

@@ -115,7 +115,7 @@ CASES = [
     ("ModuleNotFoundError: No module named 'pycuda'", "dependency-missing", "pycuda"),
     ("AttributeError: module 'torch' has no attribute 'rfft'", "source-uses-removed-torch-api", "1.7 and older"),
     (
-        "from apex.parallel import SyncBatchNorm\nModuleNotFoundError: No module named 'apex'",
+        "import apex.transformer\nModuleNotFoundError: No module named 'apex'",
         "dependency-missing",
         "buildkit build apex --feature",
     ),

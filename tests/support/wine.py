@@ -1,7 +1,9 @@
 """A real Windows Python with a real torch, under Wine. The Python is conda-forge's."""
 
 import asyncio
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,9 +14,11 @@ import filelock
 import rattler
 from rattler.package.build_string import BuildString
 
+from buildkit.base import files
 from buildkit.provide.toolkits.condarc import read_settings
-from tests.support import envs
-from tests.support.kit import ROOT, Ran, lacking, tool
+from tests.support import envs, mirrors, standins
+from tests.support.kit import ROOT, Ran, lacking, tool, write
+from tools.remote_wheels import members, wheels_of
 
 _UNIX_PATHS = ("BUILDKIT_", "PIP_", "SSL_CERT_", "CUDA_", "CCACHE_", "PYTHON", "VIRTUAL_ENV", "REQUESTS_CA", "CURL_CA")
 _ADDRESSES = ("PIP_INDEX_URL", "PIP_TRUSTED_HOST")
@@ -87,7 +91,88 @@ def wheels_for_windows(*words):
 
 
 def own_wheel(folder):
-    shutil.copytree(ROOT, folder / "checkout", ignore=shutil.ignore_patterns(".*", "tests", "build", "*.egg-info"))
+    shutil.copytree(ROOT, folder / "checkout", ignore=shutil.ignore_patterns(".*", "tests", "*.egg-info"))
     words = ["wheel", "--quiet", "--no-deps", "--no-build-isolation", "--wheel-dir", folder, folder / "checkout"]
     subprocess.run([sys.executable, "-m", "pip", *words], check=True)
     return next(folder.glob("*.whl"))
+
+
+def embedded_python(windows, folder):
+    """As ComfyUI's portable build has it: isolated, and with no headers. Its torch says that it has CUDA 11.8."""
+    left_out = shutil.ignore_patterns("libs", "conda-meta", "__pycache__")
+    shutil.copytree(windows.python, folder, ignore=left_out, copy_function=_link_or_copy)
+    shutil.rmtree(folder / "include")
+    changes = {"version.py": "cuda = '11.8'", "cuda/__init__.py": "_is_compiled = lambda: True"}
+    for name, line in changes.items():
+        text = (file := folder / "Lib/site-packages/torch" / name).read_text()
+        file.unlink()
+        file.write_text(f"{text}\n{line}\n")
+    return write(folder, {"python311._pth": "Lib\nDLLs\n.\nimport site\n"})
+
+
+def _link_or_copy(source, destination):
+    (os.link if os.stat(source).st_dev == os.stat(os.path.dirname(destination)).st_dev else shutil.copy)(
+        source, destination
+    )
+
+
+_TOOL = """import json, os, re, sys
+name, argv = {name!r}, sys.argv[1:]
+if not argv or argv[0] in ("-V", "--version") or name == "vswhere":
+    print({says!r})
+outputs = re.findall(r"(?:/Fo|/OUT:|-o\\n)(.+)", "\\n".join(argv))
+for each in outputs:
+    open(each, "w").close()
+sought = (("INCLUDE", "Python.h"), ("LIB", "python311.lib"))
+finds = [f for v, f in sought if any(os.path.exists(d + "/" + f) for d in os.environ.get(v, "").split(";"))]
+if outputs or "-c" in argv or name == "vswhere":
+    module = outputs and os.path.basename(outputs[0]).split(".")[0]
+    call = dict(argv=argv, finds=finds, module=module, set_by_vcvars=os.environ.get("SET_BY_VCVARS"))
+    open({calls!r} + "/%s-%020d-%d" % (name, __import__("time").time_ns(), os.getpid()), "w").write(json.dumps(call))
+"""
+
+
+def toolchain(windows, folder):
+    """Visual Studio and a toolkit in their real layouts. Returns their variables, and a reader of each tool's calls."""
+    studio, cuda, calls = (
+        folder / "Visual Studio Preview",
+        folder / "cuda",
+        write(folder, {"calls/.keep": ""}) / "calls",
+    )
+    programs = studio / "VC/Tools/MSVC/14.38.33130/bin/Hostx64/x64"
+    tools = {
+        programs / "cl.exe": "Microsoft (R) C/C++ Optimizing Compiler Version 19.38.33130 for x64",
+        programs / "link.exe": "",
+        cuda / "bin/nvcc.exe": mirrors.BANNER,
+        folder / "x86/Microsoft Visual Studio/Installer/vswhere.exe": path(studio),
+    }
+    for file, says in tools.items():
+        code = _TOOL.format(name=file.stem, says=says, calls=path(calls))
+        write(file.parent, {file.name: mirrors.windows_program(path(windows.python / "python.exe"), code)})
+    lines = [
+        f"set PATH={path(programs)};%PATH%",
+        f"set INCLUDE={path(studio)}",
+        "set SET_BY_VCVARS=%WORD%",
+        "exit /b 0",
+    ]
+    write(studio, {"VC/Auxiliary/Build/vcvarsall.bat": "".join(f"@{line}\r\n" for line in lines)})
+    write(cuda, {f"include/{name}": "" for name in standins.HEADERS})
+    write(cuda, {f"lib/x64/{name}.lib": "" for name in ("cudart", "cublas", "cublasLt", "cusparse")})
+    variables = {"ProgramFiles(x86)": folder / "x86", "CUDA_HOME": cuda, "WORD": "工具"}
+    return variables, lambda name: [json.loads(each.read_text()) for each in sorted(calls.glob(f"{name}-*"))]
+
+
+def undefined_in(source):
+    """The functions of cuBLAS that a unit needs, by the real nvcc and the real headers."""
+    headers = envs.site_of(envs.stack("cuda13")) / "nvidia/cu13/include"
+    subprocess.run([tool("nvcc"), f"-I{headers}", "-c", source, "-o", made := source.with_suffix(".o")], check=True)
+    return re.findall(r"cublas\w+", subprocess.check_output(["nm", "--undefined-only", made], text=True))
+
+
+def cublas_dll():
+    """From NVIDIA's own wheel for Windows, which has no import library. It is read without the rest of that."""
+    if not (kept := envs.KEPT / "cublas64_13.dll").exists():
+        releases = wheels_of("nvidia-cublas", "win_amd64")
+        ((_, text),) = members(releases[min(each for each in releases if each.major == 13)], kept.name)
+        files.write(kept, text.encode("latin-1"))
+    return kept.read_bytes()

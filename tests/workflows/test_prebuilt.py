@@ -10,7 +10,7 @@ import pytest
 from buildkit.base import files
 from buildkit.model.facts import Gpu
 from buildkit.model.options import Options
-from buildkit.plan.prebuilt import decide_prebuilt, uncovered
+from buildkit.plan.prebuilt import decide_prebuilt, other_addresses, uncovered
 from buildkit.source.recipes import catalogue
 from tests.support import standins
 from tests.support.kit import PROJECTS, build, buildkit, edit, python_says, tiny_project, tool, write
@@ -215,3 +215,19 @@ def test_ptx_alone_covers_nothing():
     plan = replace(plan, archs=("8.6", "8.6+PTX", "9.0a", "12.0"))
     assert uncovered(plan, {"sm_80", "sm_90"}) == ["8.6+PTX", "9.0a", "12.0"]
     assert uncovered(plan, {"sm_80", "compute_80"}) == ["9.0a", "12.0"]
+
+
+def test_older_releases_name_their_cuda_in_full():
+    options = Options(ref="2.5.8")
+    plan = decide_prebuilt(catalogue.load(catalogue.find("flash-attn", {})), standins.facts("2.3.1", "12.1"), options)
+    assert any("/v2.5.8/flash_attn-2.5.8+cu122torch2.3cxx11abi" in url for url, _ in other_addresses(plan, options))
+
+
+@pytest.mark.slow
+def test_a_post_release_with_no_wheel_takes_its_releases_and_says_so(recipe, server, target):
+    env, file = target("cpu"), recipe()
+    edit(file, 'ref = "1.0"', 'ref = "1.0.post2"')
+    publish(server.folder / "v1.0" / NAME, env)
+    assert build(file, env).ids("repairs") == ["earlier-release"] and answer(env) == "7"
+    assert build(file, target("cpu")).ids("repairs") == ["earlier-release"]
+    assert build(file, env, "--from-source").json["prebuilt"] is None

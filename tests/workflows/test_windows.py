@@ -1,4 +1,4 @@
-"""buildkit itself on a Windows Python, under Wine. There is no MSVC, so nothing is compiled.
+"""buildkit itself on a Windows Python, under Wine. There is no MSVC, so stand-ins note the commands that it gets.
 
 It is one test, because the install takes most of its time. Any traceback fails it.
 """
@@ -26,7 +26,7 @@ def windows(tmp_path):
         machine.control("wineserver", "--kill")
 
 
-def test_a_windows_users_first_hour(windows, server, tmp_path):
+def test_a_windows_users_first_hour(windows, server, nvcc13, tmp_path):
     python, tools, mine = windows.python / "python.exe", tmp_path / "tools", tmp_path / "我的 项目"
     windows.run(python, "-m", "venv", tools)
     windows.run(tools / "Scripts/python.exe", "-m", "pip", "install", "--quiet", wine.own_wheel(tmp_path / "dist"))
@@ -82,3 +82,26 @@ def test_a_windows_users_first_hour(windows, server, tmp_path):
     assert (toolkit["version"], toolkit["missing_headers"]) == ("11.8.89", [])
     assert toolkit["library_dirs"][0].endswith("lib\\x64")
     buildkit("toolkit", "remove", "11.8")
+    check_a_full_build_for_an_embedded_python(windows, buildkit, tmp_path)
+
+
+def check_a_full_build_for_an_embedded_python(windows, buildkit, tmp_path):
+    """torch's own Windows code issues the commands. Their products are empty, so the build ends at verification."""
+    python, (variables, calls) = wine.embedded_python(windows, tmp_path / "embedded"), wine.toolchain(windows, tmp_path)
+    tree = revisions.tree(tmp_path / "master", "master")
+    words = ["apex", "--python", python, "--json", "--source", tree, "--arch", "8.6", "--mode", "full"]
+    refused = buildkit("plan", *words, code=3, **variables).json["error"]
+    assert refused["id"] == "python-headers-missing" and "--provision" in refused["fix"]
+    ran = buildkit("build", *words, "--provision", code=6, **variables)
+    assert "posix-types" in ran.ids("ports") and {"gcc-flag", "cuda-library-not-linked"} <= set(ran.ids("repairs"))
+    assert not (python / "include").exists()
+    links = {each["module"]: each for each in calls("link")}
+    assert [name for name in sorted(links) if "cublas.lib" in links[name]["argv"]] == ["mlp_cuda", "syncbn"]
+    assert all(each["finds"] == ["Python.h", "python311.lib"] for each in (*links.values(), *calls("nvcc")))
+    assert all("/O2" in each["argv"] and "-O3" not in each["argv"] for each in calls("cl"))
+    assert (
+        all("--use-local-env" in each["argv"] for each in calls("nvcc")) and calls("nvcc")[0]["argv"][-1] == "trial.cu"
+    )
+    assert "-prerelease" in calls("vswhere")[0]["argv"] and links["mlp_cuda"]["set_by_vcvars"] == "工具"
+    needed = wine.undefined_in(tree / "csrc/mlp.cu")
+    assert needed and all(f"\0{each}\0".encode() in wine.cublas_dll() for each in needed)

@@ -12,13 +12,15 @@ import runpy
 import sys
 from typing import Any
 
-from . import flags, messages, observe, reads, script_repairs, setup_patches
+from . import flags, for_msvc, messages, observe, reads, script_repairs, setup_patches
 from .ignored import IgnoredFiles
 
 
 def main(settings_file: str, hook_script: str, *arguments: str) -> None:
     with open(settings_file, encoding="utf-8") as file:
         settings = json.load(file)
+    if sys.flags.ignore_environment:  # as an embedded Python does
+        sys.path[:0] = filter(None, os.environ["PYTHONPATH"].split(os.pathsep))
     ignored = IgnoredFiles(settings["tree"], settings["ignored"])
     reads.Watcher(settings["tree"], [hook_script, *arguments[1:]], ignored, settings["channel"]).install()
     import setuptools  # noqa: F401  (first, so that its distutils is the one that torch sees)
@@ -64,6 +66,8 @@ def _hook_build_ext(settings: dict[str, Any]) -> None:
         )
         flags.repair(command, settings, messages.repaired)
         script_repairs.before_compiling(command, settings)
+        if command.compiler.compiler_type == "msvc":
+            for_msvc.repair(command, settings)
         command.force = True  # a module that an earlier build left in the source may have been copied as package data
         if settings["channel"]:
             observe.build_observed(command, lambda: original(command), settings)

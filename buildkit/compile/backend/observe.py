@@ -61,11 +61,10 @@ def _drop_overrides(command: Any, tree: str) -> bool:
     It then writes beside the source, and leaves out each extension for which a tool would generate a file.
     """
     classes = type(command).__mro__
-    plain = next(each for each in classes if each.__module__.partition(".")[0] in TOOLS)
-    own = [name for each in classes[: classes.index(plain)] for name in vars(each)]
-    if not any(name == "build_extension" or name.startswith("get_") for name in own):
+    own = [each for each in classes if each.__module__.partition(".")[0] not in (*TOOLS, "builtins", "abc")]
+    if not any(name == "build_extension" or name.startswith("get_") for each in own for name in vars(each)):
         return False
-    command.__class__ = plain
+    command.__class__ = next(each for each in classes if not set(own).intersection(each.__mro__))
     command.build_temp, command.build_lib = (
         os.path.join(os.path.dirname(tree), "guess", each) for each in ("temp", "lib")
     )

@@ -12,6 +12,7 @@ from buildkit.base import files, secrets
 from buildkit.base.context import Context
 from buildkit.base.errors import BuildError, Notice
 from buildkit.base.events import Journal, Progress
+from buildkit.base.text import numbers
 from buildkit.compile import channel
 from buildkit.compile.command import ObservedCommand
 from buildkit.compile.context import CompileContext
@@ -235,6 +236,7 @@ def _driver_settings(spec: BuildSpec, scratch: Path, toolchain: Toolchain, journ
     return settings | {
         "system": spec.facts.python.system,
         "channel": None,
+        "conforming_preprocessor": bool(plan.toolkit and numbers(plan.toolkit.version) >= (13, 2)),
         "repairs": {each.id: spec.porting.repaired(each.id) for each in spec.porting.repairs},
         "banner_home": banner and str(banner),
         "links": None if spec.facts.python.system == "win32" else str(scratch / "links"),

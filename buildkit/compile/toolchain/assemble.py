@@ -35,7 +35,10 @@ def assemble(plan: Plan, facts: Facts, scratch: Path, context: Context) -> Toolc
     if not compiler:
         return Toolchain()
     if compiler.kind == "msvc":
-        host, cuda_home = Toolchain(msvc.environment(compiler, scratch, context.env)), toolkit.home if toolkit else None
+        host, cuda_home = (
+            Toolchain(msvc.environment(compiler, facts.python, scratch, context.env)),
+            toolkit.home if toolkit else None,
+        )
     else:
         host, cuda_home = _host_compilers(compiler, scratch, context), scratch / "cuda" if toolkit else None
     for root in compiler.fetched_roots if numbers(facts.python.version) < (3, 9) else ():

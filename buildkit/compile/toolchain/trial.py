@@ -49,7 +49,7 @@ def _compile(plan: Plan, facts: Facts, context: Context) -> process.Result:
         env = {name: value for name, value in secrets.without_secrets(context.env).items() if name not in OTHER_TOOLS}
         env |= toolchain.env | {"TMPDIR": str(scratch), "LC_ALL": "C"}
         (scratch / "trial.cu").write_text(_SOURCE, encoding="utf-8")
-        host = ["-ccbin", toolchain.cc[0]] if toolchain.cc else []
+        host = ["-ccbin", toolchain.cc[0]] if toolchain.cc else ["--use-local-env"]  # or nvcc runs vcvars again
         argv = [
             os.path.join(env["CUDA_HOME"], "bin", "nvcc"),
             *host,

@@ -22,31 +22,56 @@ struct Blas {
     return view(data, {rows, columns}, {1, step});
   }
 
-  static void copy(int64_t n, const T* x, int64_t incx, T* y, int64_t incy) {
-    vector(y, n, incy).copy_(vector(x, n, incx));
+  // BLAS walks a vector with a negative step from its far end.
+  template <typename U>
+  static U& element(U* data, int64_t n, int64_t step, int64_t i) {
+    return data[step < 0 ? (i + 1 - n) * step : i * step];
   }
 
-  static void scal(int64_t n, T alpha, T* x, int64_t incx) { vector(x, n, incx).mul_(alpha); }
+  static void copy(int64_t n, const T* x, int64_t incx, T* y, int64_t incy) {
+    for (int64_t i = 0; i < n; ++i) element(y, n, incy, i) = element(x, n, incx, i);
+  }
+
+  static void scal(int64_t n, T alpha, T* x, int64_t incx) {
+    if (incx > 0 || n == 1) vector(x, n, incx).mul_(alpha);
+  }
 
   static void axpy(int64_t n, T alpha, const T* x, int64_t incx, T* y, int64_t incy) {
-    if (alpha != 0) vector(y, n, incy).add_(vector(x, n, incx), alpha);
+    for (int64_t i = 0; i < n && alpha != 0; ++i) element(y, n, incy, i) += alpha * element(x, n, incx, i);
   }
 
   static T dot(int64_t n, const T* x, int64_t incx, const T* y, int64_t incy) {
-    const at::Tensor sum = vector(x, n, incx).dot(vector(y, n, incy));
-    return sum.item<T>();
+    T sum = 0;
+    for (int64_t i = 0; i < n; ++i) sum += element(x, n, incx, i) * element(y, n, incy, i);
+    return sum;
   }
 
+  // For a step below 1, TH's gemv and ger used loops of their own, which start at the given address.
   static void gemv(char how, int64_t m, int64_t n, T alpha, const T* a, int64_t lda, const T* x, int64_t incx, T beta,
                    T* y, int64_t incy) {
-    const int64_t rows = is_transposed(how) ? n : m, columns = m + n - rows;
-    const at::Tensor left = matrix(how, a, rows, columns, lda, 6);
-    if (m > 0 && n > 0) vector(y, rows, incy).addmv_(left, vector(x, columns, incx), beta, alpha);
+    const bool across = is_transposed(how);
+    const int64_t rows = across ? n : m, columns = m + n - rows;
+    if (incx > 0 && incy > 0) {
+      const at::Tensor left = matrix(how, a, rows, columns, lda, 6);
+      if (m > 0 && n > 0) vector(y, rows, incy).addmv_(left, vector(x, columns, incx), beta, alpha);
+      return;
+    }
+    if (!across && beta != 1) scal(m, beta, y, incy);
+    for (int64_t i = 0; i < rows; ++i) {
+      T sum = 0;
+      for (int64_t j = 0; j < columns; ++j) sum += x[j * incx] * (across ? a[i * lda + j] : a[j * lda + i]);
+      y[i * incy] = alpha * sum + (!across ? y[i * incy] : beta == 0 ? 0 : beta * y[i * incy]);
+    }
   }
 
   static void ger(int64_t m, int64_t n, T alpha, const T* x, int64_t incx, const T* y, int64_t incy, T* a,
                   int64_t lda) {
-    matrix('n', a, m, n, lda, 9).addr_(vector(x, m, incx), vector(y, n, incy), 1, alpha);
+    if (incx > 0 && incy > 0) {
+      matrix('n', a, m, n, lda, 9).addr_(vector(x, m, incx), vector(y, n, incy), 1, alpha);
+      return;
+    }
+    for (int64_t j = 0; j < n; ++j)
+      for (int64_t i = 0; i < m; ++i) a[j * lda + i] += alpha * y[j * incy] * x[i * incx];
   }
 
   static void gemm(char how_a, char how_b, int64_t m, int64_t n, int64_t k, T alpha, const T* a, int64_t lda,

@@ -25,13 +25,15 @@ _CONDA_LIBRARIES = ("libcublas-dev", "libcusparse-dev", "libcusolver-dev", "libc
 
 
 def provision(wanted: Provision, facts: Facts, uv: Uv) -> list[Path]:
-    """Fetch the toolkit and the compiler that a plan lacks. Returns their folders."""
+    """Fetch the toolkit, the compiler and the headers that a plan lacks. Returns their folders."""
     fetched = []
     if wanted.cuda:
         lent = any(wheel.major == numbers(wanted.cuda)[0] and "cusparse" in wheel.name for wheel in facts.cuda_wheels)
         fetched.append(install_toolkit(wanted.cuda, uv, libraries=not lent))
     if wanted.gcc:
         fetched.append(install_compiler(wanted.gcc[0], wanted.gcc[1], uv=uv))
+    if wanted.python:
+        fetched.append(install_python(wanted.python, uv.context))
     return fetched
 
 
@@ -84,6 +86,12 @@ def install_compiler(oldest: int, newest: int, *, uv: Uv) -> Path:
     subdir = "linux-aarch64" if uv.python.machine == "aarch64" else "linux-64"
     specs = [f"gxx_impl_{subdir}>={oldest},<{newest + 1}", f"sysroot_{subdir}=2.17"]
     return fetch_once(final, lambda partial: conda.install(specs, partial, final, uv.context), uv.context)
+
+
+def install_python(version: str, context: Context) -> Path:
+    """Fetch a Python, with its headers."""
+    final = context.home.python(version)
+    return fetch_once(final, lambda partial: conda.install([f"python={version}"], partial, final, context), context)
 
 
 def fetch_once(final: Path, fill: Callable[[Path], object], context: Context) -> Path:

@@ -1,8 +1,9 @@
 """Which torch to install, for this machine or a described one. Pure: it reads only its question and the tables."""
 
+import platform
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from buildkit.base.errors import InputError, Notice, near_miss
 from buildkit.base.text import dotted, numbers
@@ -36,6 +37,7 @@ class TorchRequest:
     python: str | None = None
     system: str = "linux"
     mirror: str | None = None
+    machine: str = field(default_factory=platform.machine)  # as in x86_64
 
 
 @dataclass(frozen=True)
@@ -188,7 +190,7 @@ def _objections(option: Build, request: TorchRequest, gpus: tuple[str, ...]) -> 
     if request.rocm is not None and not (variant.startswith("rocm") and has_prefix(variant[4:], request.rocm)):
         rocm = f"ROCm {request.rocm}".strip()
         yield 1, Notice("variant-unavailable", f"{name} has no build for {rocm} on this system, only {offered}.")
-    for notice in machine_objections(option, gpus, request.driver, request.system):
+    for notice in machine_objections(option, gpus, request.driver, request.system, request.machine):
         yield 8, notice
 
 

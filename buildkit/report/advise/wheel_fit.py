@@ -84,7 +84,12 @@ def _torch_misfits(version: str, variant: str, facts: Facts) -> Iterator[Notice]
         message = f"It is for CUDA {cuda}, which needs driver {oldest_driver(cuda, system)}, not {facts.driver}."
         yield Notice("driver-too-old", message)
     for gpu in facts.gpus:
-        if cuda and release and gpu.capability and not runs_on(kernels_of(release, cuda), gpu.capability, cuda):
+        if (
+            cuda
+            and release
+            and gpu.capability
+            and not runs_on(kernels_of(release, cuda, facts.python.machine), gpu.capability, cuda)
+        ):
             yield Notice("torch-too-old-for-gpu", f"It has no kernels for the {gpu.name} ({gpu.capability}).")
 
 

@@ -28,7 +28,8 @@ class Verdict:
 def judge(found: Diagnostic, clues: Collection[str], *, is_first: bool) -> Verdict | None:
     """`clues` are those that the log has."""
     known, span = ports.table(), span_of(found)
-    by_table = (*(_ported(each, found) for each in known.ports), *(_barred(each, found) for each in known.obstacles))
+    ported = (_ported(each, found) for each in known.ports if not each.system or "windows" in clues)
+    by_table = (*ported, *(_barred(each, found) for each in known.obstacles if not each.system))
     if verdict := next(filter(None, by_table), None) or _by_history(span, clues) or _fetchable(found):
         return verdict
     rules = (each for each in table().rules if _holds(each, found, span, clues) and (is_first or not each.is_guess))

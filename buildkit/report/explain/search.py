@@ -107,8 +107,12 @@ def unwrapped(found: Findings) -> Iterator[Findings]:
 
     A terminal cuts a long line anywhere, and an editor or a mail program cuts it between words.
     """
+    starts = {hit.number for _, hit in found.errors}
     for _, hit in found.errors[:3]:
-        rest = list(itertools.takewhile(str.strip, hit.after))
+        following = itertools.takewhile(
+            lambda each: each[1].strip() and each[0] not in starts, enumerate(hit.after, hit.number + 1)
+        )
+        rest = [line for _, line in following]
         for count, gap in itertools.product(range(1, len(rest) + 1), (" ", "")):
             joined = search(io.BytesIO(gap.join([hit.whole, *map(str.strip, rest[:count])]).encode(errors="replace")))
             hits = {source: replace(each, number=hit.number) for source, each in joined.hits.items()}

@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -22,7 +23,7 @@ from buildkit.model.spec import BuildSpec
 from buildkit.model.stored.cache_entry import CACHE_ENTRY, CacheEntry
 from buildkit.model.stored.provenance import PROVENANCE, Provenance
 from buildkit.model.variables import BUILD_CHANGING, COMPILER_VARIABLES
-from buildkit.plan.prebuilt import decide_prebuilt, uncovered
+from buildkit.plan.prebuilt import decide_prebuilt, other_addresses, uncovered
 from buildkit.source import prebuilt, wheel_metadata
 from buildkit.source.recipes import catalogue
 from buildkit.source.sdist import Link
@@ -108,9 +109,21 @@ class Download(Candidate):
                 made, provenance = wheel.finish(raw, scratch / "finished", spec.plan, provenance, quickly=True)
             except wheel_metadata.DAMAGE as error:
                 raise SourceError("wheel-invalid", f"{raw.name} is not a sound wheel: {error}.") from None
-            entry = CacheEntry(CACHE_ENTRY.version, made.name, files.sha256(made), provenance)
+            notices = self._of_other_release(raw)
+            entry = CacheEntry(CACHE_ENTRY.version, made.name, files.sha256(made), provenance, notices)
             cache.keep(made, entry)
         return Obtained(ObtainedWheel(self.build, Wheel(cache.path(entry), entry.sha256), entry))
+
+    def _of_other_release(self, raw: Path) -> tuple[Notice, ...]:
+        """Say so if it is not the recipe's release. The notice stays with the cached wheel."""
+        plan, found = self.build.spec.plan, wheel_metadata.metadata(raw).get("Version", "").partition("+")[0]
+        if found == plan.ref:
+            return ()
+        message = f"{plan.name} {plan.ref} has no wheel for this torch, so the maintainers' wheel of {found} is used."
+        self.build.context.journal.repair(
+            notice := Notice("earlier-release", message, f"--from-source compiles {plan.ref}.")
+        )
+        return (notice,)
 
     def _link(self) -> Link:
         """Raises SourceError where there is none."""
@@ -118,12 +131,16 @@ class Download(Candidate):
         if pinned and not context.offline:
             return Link(without_login(pinned.url), pinned.sha256)
         project = spec.recipe.distribution or spec.recipe.name
-        return prebuilt.find(spec.plan.prebuilt or "", project, spec.plan.ref or "", spec.facts.python, context)
+        *earlier, last = [(spec.plan.prebuilt or "", spec.plan.ref or ""), *other_addresses(spec.plan, spec.options)]
+        for address, version in earlier:
+            with suppress(NotFound):
+                return prebuilt.find(address, project, version, spec.facts.python, context)
+        return prebuilt.find(last[0], project, last[1], spec.facts.python, context)
 
     def _check(self, raw: Path, folder: Path) -> None:
         """What its name does not show, or may show wrongly: its release and its architectures."""
         plan, found = self.build.spec.plan, wheel_metadata.metadata(raw).get("Version", "")
-        if found.partition("+")[0] != plan.ref:
+        if found.partition("+")[0] not in (plan.ref, *dict(other_addresses(plan, self.build.spec.options)).values()):
             raise SourceError("wheel-invalid", f"{raw.name} holds the version {found}, not {plan.ref}.")
         with zipfile.ZipFile(raw) as packed:
             names = [name for name in packed.namelist() if binary.is_compiled(Path(name)) and plan.mode is Mode.FULL]

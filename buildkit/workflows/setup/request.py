@@ -74,7 +74,7 @@ def host_of(request: SetupRequest, facts: Facts, archs: tuple[str, ...]) -> Host
         message = "A Jetson takes its torch and CUDA from JetPack, so `setup` cannot choose them."
         raise Refusal("jetson-needs-nvidia-torch", message, f"See:  buildkit advise --gpu {jetson}")
     is_here = not said.gpus and any(gpu.visible and gpu.capability in gpus for gpu in facts.gpus)
-    host = Host(said.system, gpus, said.driver or (facts.driver if is_here else None))
+    host = Host(said.system, gpus, said.driver or (facts.driver if is_here else None), machine=said.machine)
     if said.system == facts.python.system:
         toolkits = tuple(dotted(each.version) for each in facts.toolkits)
         host = replace(host, toolkits=toolkits, own_python=dotted(facts.python.version))

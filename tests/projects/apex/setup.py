@@ -27,7 +27,7 @@ def asked(part):
 
 
 def kernels(name, *flags, **more):
-    sources = ["csrc/module.cpp", "csrc/kernel.cu"]
+    sources = ["csrc/module.cpp", "csrc/mlp.cu" if name == "mlp_cuda" else "csrc/kernel.cu"]
     return CUDAExtension(name, sources, extra_compile_args={"cxx": ["-O3"], "nvcc": ["-O3", *flags]}, **more)
 
 
