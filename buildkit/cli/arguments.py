@@ -9,7 +9,7 @@ from buildkit import __version__
 from buildkit.base.errors import InputError, near_miss
 
 Parser = argparse.ArgumentParser
-REPORT_FORMATS = ("markdown", "mediawiki", "confluence", "html")
+REPORT_FORMATS = ("markdown", "mediawiki", "confluence", "html", "json")
 _MODES = ("auto", "full", "cpp", "python")
 
 
@@ -206,7 +206,7 @@ def build_parser() -> Parser:
     _switches(report, all="report every build, with an index", no_redact="keep home folders, user and host names")
     add(commands, "diff", "records:diff", "show how two builds differ").add_argument("ids", metavar="ID", nargs=2)
     replay = add(commands, "replay", "build:replay", "repeat a recorded build, and compare the wheels")
-    replay.add_argument("id", metavar="RECORD", help="a record file, or an id")
+    replay.add_argument("id", metavar="RECORD", help="a saved report, a record file, or an id")
     replay.add_argument("--source", metavar="SRC", help="where the same source is on this machine")
     replay.add_argument("--env", metavar="DIR", help="for the record of a setup: where to make it (default: .venv)")
     _run_flags(replay)

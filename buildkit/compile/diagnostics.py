@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from buildkit.base.errors import BuildError, Notice
+from buildkit.base.errors import BuildError
 from buildkit.base.events import Journal
 from buildkit.base.secrets import mask
 from buildkit.base.text import inert
@@ -73,6 +73,6 @@ class Diagnostics:
         lines = [error.message, *shown, *([f"The log has {more} more."] if more > 0 else [])]
         return type(error)(error.id, "\n".join(lines), error.fix)
 
-    def warnings(self) -> list[Notice]:
+    def warnings(self) -> tuple[str, ...]:
         """Those about the project's own files."""
-        return [Notice("compiler-warning", each) for each in list(self._warnings.values())[:_MOST_WARNINGS]]
+        return tuple(self._warnings.values())[:_MOST_WARNINGS]

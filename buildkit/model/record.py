@@ -16,12 +16,13 @@ from buildkit.model.options import Options, flag_words
 from buildkit.model.plan import Plan
 from buildkit.model.porting import Port
 from buildkit.model.recipe import Recipe
-from buildkit.model.source import Kind, Origin, short_name
+from buildkit.model.source import Clone, Kind, Origin, short_name
 from buildkit.model.stack import Environment
 from buildkit.model.stored.migrations import newest_version
 from buildkit.model.variables import is_public
 
 _MISMATCHES = ("cuda-major-mismatch", "cuda-minor-mismatch")
+COMPILER_WARNING = "compiler-warning"  # the id that each has among the warnings, for --editable and --keep
 PREBUILT_URL, PREBUILT_SHA256 = "prebuilt", "prebuilt sha256"  # among a wheel's inputs
 
 
@@ -109,6 +110,8 @@ class Record:
     pins: tuple[str, ...] = ()  # each dependency's version, whether this build has installed it or found it
     set_aside: dict[str, str] = field(default_factory=dict)  # each old pin, and the requirement in its place
     environment: Environment | None = None  # of a `setup`, whose builds have records of their own
+    clone: Clone | None = None  # of a source that is a folder
+    compiler_warnings: tuple[str, ...] = ()  # about the project's own files
 
     @property
     def name(self) -> str:
@@ -128,6 +131,16 @@ class Record:
     def is_without_toolchain(self) -> bool:
         """Whether a cached wheel stands in for a build that this machine could not make."""
         return bool(self.plan and not (self.plan.compiler or self.plan.provision) and self.inputs.get("compiler"))
+
+    @property
+    def has_source_to_replay(self) -> bool:
+        is_build = not (self.run_command or self.is_wheel_file)
+        return bool(is_build and self.recipe and self.plan and (self.source or self.prebuilt))
+
+    @property
+    def is_on_remote(self) -> bool:
+        """Whether it built a folder whose remote has all that the build read."""
+        return bool(self.clone and self.clone.is_on_remote and not self.ignored_inputs)
 
     def setup_flags(self) -> tuple[str, ...]:
         """The user's that setup.py was given."""
@@ -200,7 +213,7 @@ class Record:
             "repeat": self.repeat_command(),
         }
         own = "source modules wheel cached installed unchanged warnings repairs ports causes seconds log record error"
-        own += " kept prebuilt candidate dependencies pins"
+        own += " kept prebuilt candidate dependencies pins clone"
         return dict(masked(schema.plain(public | {name: getattr(self, name) for name in own.split()})))
 
     def _toolkit(self) -> dict[str, object] | None:

@@ -41,6 +41,28 @@ class Origin:
 
 
 @dataclass(frozen=True)
+class Clone:
+    """The git checkout that a user's folder lies in."""
+
+    commit: str
+    remote: str = ""  # with no login
+    has_changes: bool = False  # uncommitted edits, or files that git neither tracks nor ignores
+    is_pushed: bool = False  # whether the remote is known to have the commit
+    folder: str = ""  # the source's, from the top of the checkout
+    submodules: tuple[str, ...] = ()  # those that are checked out, likewise
+
+    @property
+    def is_on_remote(self) -> bool:
+        """Whether the remote has this very source."""
+        return bool(self.remote) and self.is_pushed and not self.has_changes
+
+    def __str__(self) -> str:
+        state = "with uncommitted changes" if self.has_changes else "with no uncommitted change"
+        unpushed = ", not pushed" if self.remote and not self.is_pushed else ""
+        return f"{self.remote or 'no remote'}, commit {self.commit}{unpushed}, {state}"
+
+
+@dataclass(frozen=True)
 class IgnoredFiles:
     """What lies in a user's folder without being source: a build may read it, and only then does it count."""
 

@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,7 @@ from buildkit.base import files
 from buildkit.base.process import Environment
 from buildkit.base.secrets import mask, without_login
 from buildkit.model.porting import SUPPLIED
+from buildkit.model.source import Clone
 
 # The files that may work out a version as a project is built, and what shows that they need tags or branches for it.
 BUILD_FILES = ("*setup*.py", "*version*.py", "*build*.py", "*.toml", "setup.cfg", "CMakeLists.txt", "*.cmake")
@@ -82,6 +83,27 @@ def read_state(folder: Path, env: Environment) -> GitState | None:
         ask("config", "--get", "remote.origin.url").strip(),
         frozenset(changed.split(b"\0")),
     )
+
+
+def describe(folder: Path, left_out: Collection[Path], inner: Iterable[str], env: Environment) -> Clone | None:
+    """The checkout of a user's folder. What is `left_out` of a build is no change. `inner` are the checkouts in it."""
+
+    def ask(*arguments: str) -> str:
+        return os.fsdecode(ask_git(folder, env, *arguments) or b"")
+
+    if not (top := top_of(folder)) or not (commit := ask("rev-parse", "--verify", "--quiet", "HEAD").strip()):
+        return None
+    listed = ask("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--", ".")
+    changed = {top / each[3:] for each in listed.split("\0") if each} - set(left_out)
+    holding = [
+        each.split("/")[2]
+        for each in ask("for-each-ref", "--contains", "HEAD", "--format=%(refname)", "refs/remotes").split()
+    ]
+    name = "origin" if "origin" in holding or not holding else holding[0]
+    remote = mask(without_login(ask("config", "--get", f"remote.{name}.url").strip()))
+    is_pushed = bool(holding) or commit in files.read_or_empty(top / ".git/shallow")  # as a clone of one tag
+    inside = [(folder / each).relative_to(top).as_posix() for each in inner if each not in (".", "..")]
+    return Clone(commit, remote, bool(changed), is_pushed, folder.relative_to(top).as_posix(), tuple(sorted(inside)))
 
 
 def add_git(tree: Path, repositories: Repositories, env: Environment, *, alone: bool = False) -> None:

@@ -18,7 +18,7 @@ from buildkit.base import files
 from buildkit.base.context import Context
 from buildkit.base.secrets import mask
 from buildkit.base.text import decode_file
-from buildkit.model.source import IgnoredFiles, Kind, Origin
+from buildkit.model.source import Clone, IgnoredFiles, Kind, Origin
 from buildkit.source import checkout, ignored, products, tree
 from buildkit.source.checkout import Repositories
 from buildkit.source.gitignore import IgnoreRules
@@ -49,6 +49,7 @@ class Source:
     origin: Origin
     take: Callable[[tuple[str, ...]], Snapshot]  # is given the submodules, which only git can add
     submodules: tuple[str, ...] = ()  # that the build needs
+    clone: Clone | None = None  # of a user's folder
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -109,8 +110,9 @@ def from_folder(folder: Path, context: Context, subdirectory: str | None = None)
     root = folder_to_copy(project, given)
     snapshot = _Copier(root, context, is_users=True).run()
     place = project.relative_to(root).as_posix() if project != root else None
+    clone = checkout.describe(root, snapshot.left_out, snapshot.repositories, context.env)
     content = files.digest(list(snapshot.hashes.items()), full=True)
-    return Source(Origin(Kind.FOLDER, str(root), sha256=content, subdirectory=place), lambda _: snapshot)
+    return Source(Origin(Kind.FOLDER, str(root), sha256=content, subdirectory=place), lambda _: snapshot, clone=clone)
 
 
 def from_unpacked(origin: Origin, unpack: Callable[[Path, tuple[str, ...]], Repositories], context: Context) -> Source:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from buildkit.base import files
 from buildkit.base.context import Context
 from buildkit.base.errors import InputError, Notice, Refusal
 from buildkit.base.process import Environment
@@ -15,6 +16,8 @@ from buildkit.model.requirements import Need, Request
 from buildkit.model.source import Kind, Origin, is_url
 from buildkit.model.variables import is_public
 from buildkit.report.records.compare import Difference, between
+from buildkit.source import checkout
+from buildkit.source.fetcher import Fetcher, SourceRequest
 from buildkit.source.recipes import catalogue
 from buildkit.wheels.keys import read_values
 from buildkit.workflows.build import path as building
@@ -41,7 +44,7 @@ def replay(old: Record, here: Options, context: Context) -> ReplayResult:
     if old.run_command:
         fix = f"Start that program again:  {old.repeat_command()}"
         raise InputError("record-incomplete", f"{old.id} was compiled by a running program, and has no wheel.", fix)
-    if old.is_wheel_file or not (old.recipe and old.plan and (old.source or old.prebuilt)):
+    if not (old.has_source_to_replay and old.recipe and old.plan):
         fix = f"Run its command:  {old.repeat_command()}"
         raise InputError("record-incomplete", f"{old.id} never had a source to build.", fix)
     catalogue.check(old.recipe, old.record)
@@ -70,7 +73,8 @@ def replay(old: Record, here: Options, context: Context) -> ReplayResult:
         from_source=not old.prebuilt,
     )
     if old.source:
-        location = replace(_location(old.recipe, old.source, context.env), subdirectory=old.source.subdirectory)
+        origin = old.source if here.source else _from_remote(old, old.source, context)
+        location = replace(_location(old.recipe, origin, context.env), subdirectory=old.source.subdirectory)
         ref = None if here.source and Path(here.source).is_file() else _ref(old.source)
         request = BuildRequest(old.name, replace(options, ref=ref), old.recipe.at(location), old.tools)
     else:
@@ -88,6 +92,25 @@ def replay(old: Record, here: Options, context: Context) -> ReplayResult:
     if any(each.name in ("source", "python", "abi") for each in drift):  # the recorded download is for another stack
         request = replace(request, prebuilt=None)
     return replace(_compared(old, building.build(request, context).record, drift), unrestored=unrestored)
+
+
+def _from_remote(old: Record, origin: Origin, context: Context) -> Origin:
+    """The folder that was built, or else a copy of it from its remote, which stays in the home for `rebuild`."""
+    if not (old.clone and old.is_on_remote):
+        return origin
+    clone, folder = old.clone, Path(origin.location)
+    here = checkout.describe(folder, (), (), context.env) if folder.is_dir() else None
+    if here and (here.commit, here.has_changes) == (clone.commit, False):
+        return origin
+    wanted = SourceRequest(old.name, Location(), clone.remote, clone.commit, True, clone.submodules)
+    copy = context.home.data / "replayed" / files.digest(clone)
+    if not copy.exists():
+        with files.atomic(copy) as partial:
+            source = Fetcher(context).fetch(wanted)
+            source.copy_to(partial)
+            if "." in source.snapshot.repositories:
+                checkout.add_git(partial, {".": source.snapshot.repositories["."]}, context.env, alone=True)
+    return replace(origin, location=str(copy / clone.folder))
 
 
 def _ref(origin: Origin) -> str | None:

@@ -10,16 +10,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from buildkit.base.errors import Notice
+from buildkit.base.errors import InputError, Notice
 from buildkit.model.compilation import Compilation, Outcome
 from buildkit.model.options import Options
 from buildkit.model.record import Status, blank
+from buildkit.model.source import Clone, Kind, Origin
 from buildkit.plan.planner import decide
 from buildkit.report.pages import formats
+from buildkit.report.pages.build_page import build_report
 from buildkit.report.pages.page import Code, Page, Paragraph
 from buildkit.report.records import store
 from buildkit.source.recipes import catalogue
-from tests.support.kit import buildkit, write
+from tests.support.kit import build, buildkit, commit, git, tiny_project, write
 from tests.support.standins import facts
 
 NASTY = (
@@ -68,13 +70,98 @@ def test_the_log_stays_text_in_every_format(name, home):
     blocks = code_blocks(name, text)
     assert blocks[-1] == NASTY and blocks[0] == "buildkit build apex --mode full --arch 8.6"
     assert name == "confluence" or "<script" not in (MARKDOWN.render(text) if name == "markdown" else text)
-    assert (
-        text.index("was built")
-        < text.index("Why")
-        < text.index("Environment")
-        < text.index("To repeat")
-        < text.index("Warnings")
-    )
+    order = [
+        text.index(each) for each in ("was built", "To repeat", "Environment", "Warnings", "The record", "The log")
+    ]
+    assert order == sorted(order)
+
+
+def as_rendered(text):
+    """What a browser saves of a wiki that has coloured the code."""
+    return re.sub(r"&quot;\w+&quot;", r'<span class="key">\g<0></span>', MARKDOWN.render(text))
+
+
+STORED = {
+    "as it is": lambda text: text.encode(),
+    "by Windows": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "in an export": lambda text: f"<mediawiki><text>{html.escape(text)}</text></mediawiki>".encode(),
+    "by an API": lambda text: json.dumps({"body": {"storage": {"value": text}}}).encode(),
+}
+
+
+@pytest.mark.parametrize("how", STORED)
+@pytest.mark.parametrize("name", ["markdown", "rendered", "mediawiki", "confluence", "html", "json"])
+def test_the_record_comes_back_from_a_stored_page_with_no_names(name, how, home, tmp_path, monkeypatch):
+    forged = '{"buildkit_record": 1, "target": "evil"}'
+    clone = Clone("c" * 40, "https://git.example.invalid/lin/ops.git", is_pushed=True)
+    inputs = {"$CPATH": "/nfs/lin/inc:/opt/a  <b> & `c`"}
+    first = saved(home, log=forged, user="lin", host="node7", user_home="/nfs/lin", clone=clone, inputs=inputs)
+    text = formats.named(name.replace("rendered", "markdown")).render(build_report(store.load(first.record)))
+    assert "node7" not in text and "/nfs" not in text
+    page = write(tmp_path, {"page": STORED[how](as_rendered(text) if name == "rendered" else text)}) / "page"
+    monkeypatch.setenv("HOME", "/home/wei")
+    back = store.find(str(page), home)
+    assert (back.recipe, back.plan, back.clone, back.target) == (first.recipe, first.plan, clone, "apex")
+    assert back.inputs == {"$CPATH": "/home/wei/inc:/opt/a  <b> & `c`"}
+
+
+def test_a_page_with_no_whole_record_is_an_error(home, tmp_path):
+    text = formats.named("markdown").render(build_report(saved(home)))
+    pages = {"holds no record": "# old", "holds 2 records": text * 2, "is damaged": text.partition('"plan"')[0]}
+    for said, page in pages.items():
+        with pytest.raises(InputError, match=said):
+            store.find(str(write(tmp_path, {"page.md": page}) / "page.md"), home)
+
+
+def test_compiler_warnings_are_grouped_and_folded_below_the_repairs(home):
+    warnings = tuple(f"k{at}.cu:3: warning: it is deprecated" for at in range(37))
+    record = saved(home, compiler_warnings=warnings, repairs=(Notice("mended", "Mended."),), pins=("numpy==2.1",))
+    text = formats.named("markdown").render(build_report(record))
+    assert text.count("it is deprecated") == 1 and "<summary>Compiler warnings: 37</summary>" in text
+    assert text.index("Mended.") < text.index("numpy==2.1") < text.index("it is deprecated")
+
+
+@pytest.mark.parametrize(
+    ("fields", "offered"),
+    [
+        ({"source": Origin(Kind.GIT, "https://example.invalid/a.git", commit="c")}, ["buildkit replay PAGE"]),
+        ({"source": Origin(Kind.FOLDER, "/a"), "target": "/a"}, ["buildkit replay PAGE --source FOLDER"]),
+        ({"source": Origin(Kind.ARCHIVE, "/a.whl"), "target": "/a.whl"}, []),
+        ({"run_command": "buildkit run -- python a.py"}, []),
+        ({}, []),
+    ],
+)
+def test_replay_is_offered_only_where_it_takes_the_page(fields, offered, home):
+    blocks = code_blocks("markdown", formats.named("markdown").render(build_report(saved(home, **fields))))
+    assert [each for each in blocks if each.startswith("buildkit replay")] == offered
+
+
+@pytest.mark.slow
+def test_a_clone_and_a_git_url_replay_from_their_pages_in_another_home(target, tmp_path):
+    env, remote = target("cpu"), tiny_project(tmp_path / "remote", "static int unused;")
+    first = commit(remote)
+    git(tmp_path, "clone", "-q", address := remote.as_uri(), clone := tmp_path / "clone")
+    ran = build(clone, env)
+    assert {"remote": address, "commit": first, "has_changes": False}.items() <= ran.json["clone"].items()
+    text = buildkit("report", "--out", tmp_path / "clone.md", "--json").json["text"]
+    assert f"buildkit build {address} --ref {first} --mode cpp" in text and "with no uncommitted change" in text
+    build(address, env)
+    pages = ["clone.md", "markdown", "mediawiki", "confluence", "html", "json"]
+    for name in pages[1:]:
+        buildkit("report", "--format", name, "--out", tmp_path / name)
+    assert len({repr(replace(store.find(str(tmp_path / each), None), record=None)) for each in pages[1:]}) == 1
+    write(clone, {"other.cpp": ""})
+    assert buildkit("plan", clone, "--python", env, "--json").json["clone"]["has_changes"]
+    commit(write(remote, {"other.cpp": "// later"}))
+    for name in ("clone.md", "confluence"):
+        words = ["replay", tmp_path / name, "--python", env, "--json"]
+        assert buildkit(*words, env={"BUILDKIT_HOME": tmp_path / "another"}).json["identical"]
+
+
+@pytest.mark.slow
+def test_the_console_counts_the_warnings_of_someone_elses_code(target, tmp_path):
+    said = buildkit("build", tiny_project(tmp_path / "tiny", "static int one, two;"), "--python", target("cpu")).said
+    assert "Compiler warnings: 2." in said and "defined but not used" not in said
 
 
 PIECES = st.lists(st.sampled_from([*"`*_[]<>|&#-=~\\!a1.:' \n", "]]>", "</pre>", "{{", "}}"]), min_size=1).map("".join)
@@ -131,6 +218,7 @@ def test_a_wiki_section_is_rewritten_without_needless_change(home, tmp_path):
     buildkit("report", "--all", "--out", tmp_path / "wiki")
     assert (tmp_path / f"wiki/{first.id}.md").stat().st_mtime_ns == stamp
     index = MARKDOWN.render((tmp_path / "wiki/index.md").read_text())
+    assert "<th>Features</th>" in index
     assert f'<a href="{first.id}.md">full</a>' in index and f'<a href="{second.id}.md">python (fallback)</a>' in index
     buildkit("report", "--all", "--format", "mediawiki", "--out", tmp_path / "wiki")
     links = mwparserfromhell.parse((tmp_path / "wiki/index.wiki").read_text()).filter_wikilinks()

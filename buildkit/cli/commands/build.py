@@ -12,7 +12,7 @@ from buildkit.base.events import Journal
 from buildkit.base.text import command_line
 from buildkit.cli.options import options_from
 from buildkit.cli.output import Output, failed_document
-from buildkit.model.record import Record, Status
+from buildkit.model.record import COMPILER_WARNING, Record, Status
 from buildkit.report.records import store
 from buildkit.report.records.summary import (
     describe_environment,
@@ -27,6 +27,14 @@ from buildkit.workflows.build import path as building
 from buildkit.workflows.build.batch import Batch, choose
 from buildkit.workflows.build.request import BuildRequest
 
+# The warnings that call for a step of the user's. The closing summary repeats them.
+_LEFT_TO_THE_USER = {"import-needs-dependency", "import-needs-gpu", "nothing-to-import", "dependency-conflict"}
+_LEFT_TO_THE_USER |= {
+    "secret-withheld",
+    "submodules-missing",
+    "source-uses-removed-torch-api",
+    "torch-too-old-for-source",
+}
 _CANDIDATES = {
     "installed": "installed already, unless setup.py now gives something else",
     "cache": "from this home's cache, unless setup.py now gives something else",
@@ -150,12 +158,23 @@ def show_build(record: Record, out: Output) -> None:
             f"Kept: {record.kept}",
             f"For clangd:  {command_line(['ln', '-sf', record.kept / 'compile_commands.json', '.'])}",
         ]
+    details += [_compiler_warnings(record, out)]
     details += [f"Wheel: {record.wheel.path}", f"For the wiki:  {command_line(['buildkit', 'report', record.id])}"]
     details += [_next_step(record), *(reason.fix for reason in plan.reasons)]
     details += [f"{each.message} {each.fix}" for each in plan.warnings if each.id == "feature-not-in-source"]
+    details += [f"{each.message} {each.fix}" for each in record.warnings if each.id in _LEFT_TO_THE_USER]
     problems = [each for each in record.warnings if each.id == "module-not-importable"]
     details += [line for each in problems for line in (f"Does not work: {each.message}", each.fix)]
     out.verdict("warning" if plan.fallback or problems else "ok", headline(record), *details)
+
+
+def _compiler_warnings(record: Record, out: Output) -> str:
+    """Their count. Each is shown only to those who work on the code: with -e or --keep, and not in a clean clone."""
+    is_own = (record.options.editable or record.options.keep) and (not record.clone or record.clone.has_changes)
+    for warning in record.compiler_warnings if is_own else ():
+        out.notice(Notice(COMPILER_WARNING, warning))
+    count = len(record.compiler_warnings)
+    return f"Compiler warnings: {count}. To see them:  buildkit logs {record.id}" if count and not is_own else ""
 
 
 def _next_step(record: Record) -> str:

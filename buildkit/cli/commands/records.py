@@ -64,6 +64,8 @@ def report(arguments: argparse.Namespace, context: Context, out: Output) -> None
         if not path or arguments.id:
             fix = "Use:  buildkit report --all --out DIR"
             raise InputError("bad-arguments", "--all takes no ID, and needs a folder.", fix)
+        if form.name == "json":
+            raise InputError("bad-arguments", "--format json is for one build.", "For a list:  buildkit logs --json")
         damaged: list[InputError] = []
         index = wiki.write_section(store.readable(store.paths(home), damaged), path, form, redact=redact)
         _warn_of(damaged, out)

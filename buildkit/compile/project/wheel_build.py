@@ -75,6 +75,7 @@ class BackendResult:
     homes: dict[str, str] | None = None  # of its packages
     linked: frozenset[str] = frozenset()  # the hash of each module whose link was seen
     slimmed: tuple[str, ...] = ()  # see CompileService.slimmed_modules
+    warnings: tuple[str, ...] = ()
 
 
 def prepare(
@@ -166,10 +167,8 @@ def build_wheel(spec: BuildSpec, build: PreparedBuild, context: Context, *, dry:
             name = hooks.call("build_wheel", build.tree, build.project, journal, heard.hear, str(scratch / "wheel"))
     except BuildError as error:
         failure = said.completed(service.error or error)
-        return BackendResult(failure, service.compilation, commands=service.compiles)
+        return BackendResult(failure, service.compilation, commands=service.compiles, warnings=said.warnings())
     finally:
-        for warning in said.warnings() if options.editable or options.keep else ():
-            journal.warn(warning)
         _warn_of_withheld(heard.reads, context)
     if compile_context.is_piecemeal:
         heard.unseen.add("whatever CMake reads")
@@ -192,6 +191,7 @@ def build_wheel(spec: BuildSpec, build: PreparedBuild, context: Context, *, dry:
         homes=heard.homes,
         linked=frozenset(trace.modules),
         slimmed=service.slimmed_modules(),
+        warnings=said.warnings(),
     )
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from buildkit.base import schema
 from buildkit.base.errors import InputError
@@ -28,8 +28,11 @@ class FileFormat(Generic[T]):
 
     def read(self, path: Path) -> T:
         """The file, migrated to the newest version. Any fault is an InputError that names the file and the key."""
+        return self.from_document(schema.read_document(path, self.name, as_json=self.is_json), path)
+
+    def from_document(self, document: dict[str, Any], path: Path) -> T:
+        """The same for what has been read from that file already."""
         name, newest = self.name, self.version
-        document = schema.read_document(path, name, as_json=self.is_json)
         reader = schema.Reader(path, name, strict=not self.is_json)
         version = next((value for key, value in document.items() if key.lower() == "schema"), None)
         if version is None:

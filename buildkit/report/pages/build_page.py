@@ -1,13 +1,15 @@
-"""A build's report: the outcome first, then why, the environment, how to repeat it, and the log."""
+"""A build's report: the outcome, the commands that repeat it, the stack, the changes, the dependencies and the log."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from buildkit.base.errors import Notice
 from buildkit.base.text import decode, duration, size
-from buildkit.model.record import Cause, Record, Status
-from buildkit.report.pages.page import Block, Bullets, Code, Heading, Page, Paragraph, Table, Timeline
+from buildkit.model.record import COMPILER_WARNING, Cause, Record, Status
+from buildkit.report.pages.commands import commands
+from buildkit.report.pages.page import RECORD_TITLE, Block, Bullets, Code, Heading, Page, Paragraph, Table, Timeline
 from buildkit.report.pages.redact import cleaned, redactor
+from buildkit.report.records import portable
 from buildkit.report.records.summary import describe_plan, describe_ports, headline
 
 LOG_LIMIT = 1 << 20  # wikis refuse pages of a few megabytes
@@ -15,9 +17,13 @@ LOG_LIMIT = 1 << 20  # wikis refuse pages of a few megabytes
 
 def build_report(record: Record, *, redact: bool = True) -> Page:
     """The page of one build. `redact` hides home folders, user and host names."""
+    hide = redactor(record.user, record.host, record.user_home) if redact else None
     stack = f" on torch {record.plan.torch.version}" if record.plan else ""
-    page = Page(f"{record.name}{stack}", tuple(_blocks(record)))
-    return cleaned(page, redactor(record.user, record.host, record.user_home) if redact else None)
+    page = cleaned(Page(f"{record.name}{stack}", tuple(_blocks(record))), hide)
+    log = cleaned(Page("", tuple(_log(record))), hide)
+    return Page(
+        page.title, (*page.blocks, Code(portable.text_of(record, redact=redact), folded=RECORD_TITLE), *log.blocks)
+    )
 
 
 def _blocks(record: Record) -> Iterator[Block]:
@@ -27,27 +33,41 @@ def _blocks(record: Record) -> Iterator[Block]:
     if record.error:
         yield from _diagnosis(record, record.error)
     yield from _why(record)
-    if rows := describe_plan(record):
+    yield from (Heading("To repeat it"), *commands(record))
+    if rows := [*describe_plan(record), *_about_wheel(record)]:
         yield from (Heading("Environment"), Table(("Part", "Value"), tuple(rows)))
-    yield from (Heading("To repeat it"), Code(record.repeat_command()))
-    if record.private_variables:
-        yield Paragraph(
-            f"setup.py may also have read these, whose values are not kept: {', '.join(record.private_variables)}."
-        )
-    yield Paragraph("Or, with a copy of the record, and a check that the environment and the wheel are the same:")
-    yield Code(f"buildkit replay {record.id}.json")
-    if record.wheel:
-        exact = "The same inputs give the same bytes."
-        if record.unrepeatable:
-            exact = f"Another build may differ in its bytes: {record.unrepeatable}."
-        facts = [f"Wheel: {record.wheel.path.name}", f"SHA-256: {record.wheel.sha256}", exact]
-        yield Bullets((*facts, f"Verified modules: {', '.join(record.modules) or 'none are compiled'}"))
-    for title, notices in (("Warnings", record.warnings), ("Repairs", record.repairs)):
-        if notices:
-            yield from (Heading(title), Bullets(tuple(map(_sentence, notices))))
-    if record.ports:
-        yield from (Heading("Ports"), Bullets(tuple(describe_ports(record.ports))))
+    if changes := (*map(_sentence, record.repairs), *describe_ports(record.ports)):
+        yield from (Heading("What buildkit changed"), Bullets(changes))
+    if record.pins:
+        yield from (Heading("Dependencies"), Paragraph(", ".join(record.pins)))
+    yield from _warnings(record)
     yield from _timing(record)
+
+
+def _about_wheel(record: Record) -> list[tuple[str, str]]:
+    if not record.wheel:
+        return []
+    modules = ", ".join(record.modules) or "none are compiled"
+    return [("verified modules", modules), ("wheel", record.wheel.path.name), ("SHA-256", record.wheel.sha256)]
+
+
+def _warnings(record: Record) -> Iterator[Block]:
+    """buildkit's own, and then the compilers', grouped by what they say."""
+    own = tuple(_sentence(each) for each in record.warnings if each.id != COMPILER_WARNING)
+    said = record.compiler_warnings or [each.message for each in record.warnings if each.id == COMPILER_WARNING]
+    if own or said:
+        yield Heading("Warnings")
+    if own:
+        yield Bullets(own)
+    groups: dict[str, list[str]] = {}
+    for place, _, text in (each.partition(": warning: ") for each in said):
+        groups.setdefault(text, []).append(place)
+    if groups:
+        lines = (f"{text}\n  at {', '.join(places)}" for text, places in groups.items())
+        yield Code("\n".join(lines), folded=f"Compiler warnings: {len(said)}")
+
+
+def _log(record: Record) -> Iterator[Block]:
     if record.log and record.log.is_file():
         yield Code(log_excerpt(record.log).rstrip("\n"), folded="The log")
 
@@ -84,10 +104,9 @@ def _why(record: Record) -> Iterator[Block]:
         why = [f"nvcc {plan.toolkit.version} {fit} torch's CUDA {plan.torch.cuda}, so the full build was chosen."]
     else:
         why = [f"The mode '{plan.mode}' was asked for." if record.options.mode else "The project has no CUDA part."]
-    yield from (
-        Heading("What was planned" if record.error else "Why"),
-        Bullets((*why, *([f"Unavailable: {plan.loses}"] if plan.loses else []))),
-    )
+    if record.error:
+        yield Heading("What was planned")
+    yield Bullets((*why, *([f"Unavailable: {plan.loses}"] if plan.loses else [])))
 
 
 def _timing(record: Record) -> Iterator[Block]:
@@ -99,16 +118,9 @@ def _timing(record: Record) -> Iterator[Block]:
     )
     yield Paragraph(f"{duration(record.seconds)} in all" + (f": {stages}" if stages else "") + ".")
     if done.outcomes:
-        used = [name for each in done.outcomes if each.status != "plain" for name in each.accelerators]
-        counts = (
-            f"{used.count('slim')} with slim headers ({used.count('lean')} of them lean), "
-            f"{used.count('pch')} with a precompiled header"
-        )
-        yield Paragraph(
-            f"{len(done.outcomes)} compile jobs: {counts}; {done.count('cached')} from the cache, and "
-            f"{done.count('plain')} compiled again as the project would. "
-            f"The largest took {size(max(each.peak_memory for each in done.outcomes))}."
-        )
+        kept = f", and {done.count('cached')} came from the cache" if done.count("cached") else ""
+        memory = size(max(each.peak_memory for each in done.outcomes))
+        yield Paragraph(f"Compile jobs: {len(done.outcomes)}{kept}. The largest took {memory} of memory.")
     if ran := tuple(each for each in done.outcomes if each.seconds):
         yield Timeline(ran)
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from buildkit.model.compilation import Outcome
 
+RECORD_TITLE = "The record, for buildkit replay"
+
 
 @dataclass(frozen=True)
 class Heading:

@@ -30,17 +30,17 @@ def write_section(records: Iterable[Record], folder: Path, form: Format, *, reda
 
     Nothing in it depends on today's date, and a page that is already right is not touched.
     """
-    rows: dict[tuple[str, str, str, str], list[tuple[str, Link]]] = {}
+    rows: dict[tuple[str, str, str, str, str], list[tuple[str, Link]]] = {}
     for record in records:
         text = form.render(build_report(record, redact=redact))
         files.write_if_changed(folder / f"{page_name(record)}{form.suffix}", text)
         hide = redactor(record.user, record.host, record.user_home) if redact else inert
-        stack = (hide(record.name), *_stack(record))
+        stack = (hide(record.name), " ".join(record.plan.features if record.plan else ()) or "-", *_stack(record))
         rows.setdefault(stack, []).append((record.started, Link(outcome(record), page_name(record))))
     ordered = sorted(rows.items())
     for _, builds in ordered:
         builds.sort(key=lambda each: (each[0], each[1].page), reverse=True)
-    header = ("Extension", "torch", "Python", "Architectures", "Result", "Date")
+    header = ("Extension", "Features", "torch", "Python", "Architectures", "Result", "Date")
     latest = tuple((*stack, builds[0][1], builds[0][0][:10]) for stack, builds in ordered)
     earlier = tuple((*stack, link, started[:10]) for stack, builds in ordered for started, link in builds[1:])
     blocks = (Paragraph("The latest build on each stack."), Table(header, latest))

@@ -58,8 +58,15 @@ def readable(found: list[Path], damaged: list[InputError]) -> Iterator[Record]:
 
 
 def find(name: str, home: Home) -> Record:
-    """The record that `name` means: a file, `last`, an id, or the start of one."""
+    """The record that `name` means: a record's file, a saved page, `last`, an id, or the start of one."""
     if (path := Path(name).expanduser()).is_file() or name.lower().endswith(".json"):
+        from buildkit.report.records import portable
+
+        if found := path.is_file() and portable.read(path):
+            return found
+        if path.suffix.lower() in (".md", ".wiki", ".xml", ".html"):
+            fix = "Make the page again with `buildkit report`, or give the record's own JSON file."
+            raise InputError("record-invalid", f"{path} holds no record.", fix)
         return load(path)
     known = paths(home)
     matching = known[:1] if name.lower() == "last" else [path for path in known if path.stem.startswith(name.lower())]

@@ -60,7 +60,7 @@ def describe_plan(record: Record) -> list[tuple[str, str]]:
     if record.prebuilt:
         rows.append(("prebuilt", ", sha256 ".join(filter(None, (record.prebuilt.url, record.prebuilt.sha256)))))
     elif record.source:
-        rows.append(("source", str(record.source)))
+        rows += [("source", str(record.source)), ("git", str(record.clone or ""))]
     elif record.recipe:
         place = record.recipe.source
         named = record.options.source or place.git or place.archive or place.path

@@ -128,6 +128,7 @@ class Obtained:
     tools: tuple[str, ...] = ()
     compilation: Compilation = field(default_factory=Compilation)
     kept: Path | None = None  # the build folder, for --keep
+    warnings: tuple[str, ...] = ()  # of the compilers
 
     def wheel_or_raise(self) -> ObtainedWheel:
         if isinstance(self.wheel, BuildkitError):

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from buildkit.base import files, owners
 from buildkit.base.context import Context
-from buildkit.base.errors import BuildkitError, Interrupted, as_error
+from buildkit.base.errors import BuildkitError, Interrupted, Notice, as_error
 from buildkit.base.events import Event, Journal, Stage
-from buildkit.model.record import Record, Status, Wheel
+from buildkit.model.record import COMPILER_WARNING, Record, Status, Wheel
 from buildkit.report.explain.failed_build import diagnosed
 from buildkit.report.records import store
 from buildkit.wheels import keys
@@ -64,9 +64,15 @@ class StageResults:
         if build := self.build:
             record = replace(record, recipe=build.spec.recipe, facts=build.spec.facts, plan=build.spec.plan)
             record = replace(record, source=build.origin, inputs=build.inputs, ports=build.spec.porting.ports)
+            record = replace(record, clone=build.source.clone if build.source else None)
         if obtained := self.obtained:
             record = replace(record, variables=obtained.variables, tools=obtained.tools)
             record = replace(record, compilation=obtained.compilation, kept=obtained.kept)
+            record = replace(record, compiler_warnings=obtained.warnings)
+            if record.options.editable or record.options.keep:
+                record = replace(
+                    record, warnings=(*record.warnings, *(Notice(COMPILER_WARNING, each) for each in obtained.warnings))
+                )
             if isinstance(obtained.wheel, ObtainedWheel):
                 record = _with_wheel(record, obtained.wheel)
         if solution := self.dependencies and self.dependencies.solution:

@@ -166,7 +166,7 @@ class Compile(Candidate):
                 made = built.wheel
             else:
                 made = self._keep_wheel(built.wheel, built, prepared, earlier)
-        return Obtained(made, prepared.variables, prepared.tools, built.compilation, kept)
+        return Obtained(made, prepared.variables, prepared.tools, built.compilation, kept, built.warnings)
 
     def _keep_wheel(self, raw: Path, built: BackendResult, prepared: PreparedBuild, earlier: int) -> ObtainedWheel:
         """Label the backend's wheel, and put it into the cache, where it becomes an entry once it is verified."""
