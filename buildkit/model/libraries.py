@@ -37,7 +37,7 @@ class Library:
 
     @property
     def cure(self) -> str:
-        package = re.split("[=<>]", self.packages[0])[0]
+        package = re.split("[=<> ]", self.packages[0])[0]
         return (
             f"Fetch conda-forge's {package}, with no root:  buildkit build NAME --provision\n"
             f"Or install it yourself. On Debian and Ubuntu it is {self.debian}."

@@ -37,7 +37,12 @@ def _fetched(library: Library, glibcxx: str | None, context: Context) -> Path:
     final = context.home.data / "libraries" / f"{library.name.lower()}-gcc{gcc}"
 
     def fill(partial: Path) -> None:
-        conda.install([*library.packages, f"libstdcxx-ng<{gcc + 1}"], partial, final, context)
+        conda.install(
+            [*library.packages, *(f"?{each}<{gcc + 1}" for each in ("libstdcxx", "libstdcxx-ng"))],
+            partial,
+            final,
+            context,
+        )
         (partial / "linked").mkdir()  # the compiler's own libraries stay the compiler's
         for path in (*partial.glob("lib/*.so"), *partial.glob("lib/*.a")):
             if not path.name.startswith(("libstdc++", "libgcc", "libgomp", "libatomic", "libitm", "libquadmath")):

@@ -1,5 +1,6 @@
 """Code from Linux, ported for Windows. mingw-w64 stands for MSVC: it has Windows' sizes of types, and no glibc."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -38,10 +39,20 @@ def mingw(folder, *flags):
     """The compiler's errors, and the symbols that the object needs."""
     python = wine.python_with_torch()
     searched = [f"-I{python / 'include'}", f"-I{python / 'Lib/site-packages/torch/include'}"]
-    argv = [tool("x86_64-w64-mingw32-g++-posix"), "-std=c++17", "-w", "-fno-operator-names", *searched, *flags]
+    argv = [tool("x86_64-w64-mingw32-g++-posix"), "-std=c++17", "-w", *searched, *flags]
     said = subprocess.run([*argv, "-c", "habits.cpp"], cwd=folder, capture_output=True, text=True).stderr
     listing = ["x86_64-w64-mingw32-nm", "--undefined-only", "--demangle", "habits.o"]
     return said, subprocess.run(listing, cwd=folder, capture_output=True, text=True).stdout
+
+
+def with_msvcs_operators(folder):
+    """The errors of sums.h where `and` and `not` are no keywords, but macros of iso646.h."""
+    write(folder, {"msvc/iso646.h": "#define and &&\n#define not !\n"})
+    argv = [tool("x86_64-w64-mingw32-g++-posix"), "-w", "-fno-operator-names", "-Imsvc", "-fsyntax-only", "-xc++"]
+    done = subprocess.run(
+        [*argv, "sums.h"], cwd=folder, capture_output=True, text=True, env=os.environ | {"LC_ALL": "C"}
+    )
+    return done.stderr
 
 
 def unexported(needed):
@@ -57,7 +68,7 @@ def unexported(needed):
 def test_each_habit_fails_as_written_and_passes_once_ported(for_windows, tmp_path):
     folder = shutil.copytree(PROJECTS / "linux_habits", tmp_path / "habits")
     errors, _ = mingw(folder)
-    assert all(each in errors for each in ("uint", "ulong", "M_PI")) and re.search(r"before .and.", errors)
+    assert all(each in errors for each in ("uint", "ulong", "M_PI")) and "before 'and'" in with_msvcs_operators(folder)
     patched = write(shutil.copytree(folder, tmp_path / "patched"), {"sums.h": "long total(const long*, int);"})
     assert unexported(mingw(patched, "-D_USE_MATH_DEFINES")[1]) == {"long"}
     ids = {each.id for each in for_windows(folder).ports} - {"standard-includes"}
@@ -65,8 +76,8 @@ def test_each_habit_fails_as_written_and_passes_once_ported(for_windows, tmp_pat
         "restrict-keyword",
         "posix-headers",
     }
-    errors, needed = mingw(folder, "-Dand=&&", "-Dnot=!")  # as MSVC's iso646.h has them
-    assert errors == "" and unexported(needed) == set()
+    errors, needed = mingw(folder)
+    assert errors == with_msvcs_operators(folder) == "" and unexported(needed) == set()
 
 
 @pytest.mark.heavy

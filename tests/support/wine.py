@@ -14,10 +14,10 @@ import filelock
 import rattler
 from rattler.package.build_string import BuildString
 
-from buildkit.base import files
+from buildkit.base import downloads, files
 from buildkit.provide.toolkits.condarc import read_settings
 from tests.support import envs, mirrors, standins
-from tests.support.kit import ROOT, Ran, lacking, tool, write
+from tests.support.kit import ROOT, Ran, context, lacking, tool, write
 from tools.remote_wheels import members, wheels_of
 
 _UNIX_PATHS = ("BUILDKIT_", "PIP_", "SSL_CERT_", "CUDA_", "CCACHE_", "PYTHON", "VIRTUAL_ENV", "REQUESTS_CA", "CURL_CA")
@@ -46,11 +46,22 @@ class Windows:
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         subprocess.run([tool(program), *words], env=self._variables(), timeout=300, **quiet)
 
+    def complete(self):
+        """uv needs a function of Windows 10 that Wine 8 lacks."""
+        dll = self.prefix / "drive_c/windows/system32/bcryptprimitives.dll"
+        code = 'extern "C" char SystemFunction036(void*, unsigned);\n'
+        code += 'extern "C" __declspec(dllexport) int ProcessPrng(void* to, unsigned n)'
+        code += "{ return SystemFunction036(to, n); }"
+        if not dll.exists():
+            argv = [tool("x86_64-w64-mingw32-g++-posix"), "-shared", "-static", "-xc++", "-", "-o", dll]
+            subprocess.run(argv, input=code.encode(), check=True)
+
     def _variables(self):
         env = {
             name: value for name, value in os.environ.items() if name in _ADDRESSES or not name.startswith(_UNIX_PATHS)
         }
         env |= {"PIP_CERT": path(os.environ["PIP_CERT"])} if "PIP_CERT" in os.environ else {}
+        env |= {"SSL_CERT_FILE": path(os.environ["SSL_CERT_FILE"])} if "SSL_CERT_FILE" in os.environ else {}
         env |= {"WINEPREFIX": str(self.prefix), "WINEDEBUG": "-all", "LC_ALL": "C.UTF-8"}
         return env | {"WINEDLLOVERRIDES": "mscoree,mshtml,winedbg.exe="}  # or it offers them, and waits on a crash
 
@@ -110,6 +121,18 @@ def embedded_python(windows, folder):
     return write(folder, {"python311._pth": "Lib\nDLLs\n.\nimport site\n"})
 
 
+def mirror_python(windows, server):
+    """A conda channel on the loopback server, with the real package of this Python. Returns its address."""
+    record = json.loads(next(windows.python.glob("conda-meta/python-3*.json")).read_text())
+    settings, kept = read_settings(os.environ), context(envs.KEPT / "home")
+    package = downloads.cached_download(record["url"], record["fn"], record["sha256"], kept, settings.access)
+    entry = {key: record[key] for key in ("name", "version", "build", "build_number", "sha256", "size", "subdir")}
+    listing = {"info": {"subdir": "win-64"}, "packages.conda": {record["fn"]: entry | {"depends": []}}}
+    write(server.folder / "channel", {"noarch/repodata.json": "{}", "win-64/repodata.json": json.dumps(listing)})
+    shutil.copy(package, server.folder / "channel/win-64" / record["fn"])
+    return f"{server.url}/channel"
+
+
 def _link_or_copy(source, destination):
     (os.link if os.stat(source).st_dev == os.stat(os.path.dirname(destination)).st_dev else shutil.copy)(
         source, destination
@@ -144,7 +167,7 @@ def toolchain(windows, folder):
         programs / "cl.exe": "Microsoft (R) C/C++ Optimizing Compiler Version 19.38.33130 for x64",
         programs / "link.exe": "",
         cuda / "bin/nvcc.exe": mirrors.BANNER,
-        folder / "x86/Microsoft Visual Studio/Installer/vswhere.exe": path(studio),
+        windows.prefix / "drive_c/Program Files (x86)/Microsoft Visual Studio/Installer/vswhere.exe": path(studio),
     }
     for file, says in tools.items():
         code = _TOOL.format(name=file.stem, says=says, calls=path(calls))
@@ -158,7 +181,7 @@ def toolchain(windows, folder):
     write(studio, {"VC/Auxiliary/Build/vcvarsall.bat": "".join(f"@{line}\r\n" for line in lines)})
     write(cuda, {f"include/{name}": "" for name in standins.HEADERS})
     write(cuda, {f"lib/x64/{name}.lib": "" for name in ("cudart", "cublas", "cublasLt", "cusparse")})
-    variables = {"ProgramFiles(x86)": folder / "x86", "CUDA_HOME": cuda, "WORD": "工具"}
+    variables = {"CUDA_HOME": cuda, "WORD": "工具"}
     return variables, lambda name: [json.loads(each.read_text()) for each in sorted(calls.glob(f"{name}-*"))]
 
 

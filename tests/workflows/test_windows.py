@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import apex as revisions
 from tests.support import mirrors, wine
-from tests.support.kit import write, zipped
+from tests.support.kit import python_project, write, zipped
 
 pytestmark = pytest.mark.heavy
 
@@ -21,6 +21,7 @@ def windows(tmp_path):
     machine.control("wineserver", "--persistent=120")
     try:
         machine.control("wine", "winecfg", "-v", "win10")
+        machine.complete()
         yield machine
     finally:
         machine.control("wineserver", "--kill")
@@ -72,6 +73,10 @@ def test_a_windows_users_first_hour(windows, server, nvcc13, tmp_path):
     assert buildkit("build", *source, code=6, PYTHONPATH=tree).json["error"]["id"] == "source-tree-shadows-install"
     assert {path: path.read_bytes() for path in site.rglob("*.py")} == before
 
+    paper = python_project(mine / "paper", {"net.py": "import torch, six\nanswer = six.PY3"})
+    assert buildkit("setup", paper, "--cpu", "--env", env, "--json").json["status"] == "succeeded"
+    assert windows.run(env / "Scripts/python.exe", "-c", "import net; print(net.answer)").out.strip() == "True"
+
     nvcc = mirrors.windows_program(wine.path(python), f"print({mirrors.BANNER!r})")
     mirrors.publish(
         server.folder, "11.8.0", {mirrors.WINDOWS: mirrors.stand_in(tmp_path / "parts", mirrors.WINDOWS, nvcc)}
@@ -82,12 +87,13 @@ def test_a_windows_users_first_hour(windows, server, nvcc13, tmp_path):
     assert (toolkit["version"], toolkit["missing_headers"]) == ("11.8.89", [])
     assert toolkit["library_dirs"][0].endswith("lib\\x64")
     buildkit("toolkit", "remove", "11.8")
-    check_a_full_build_for_an_embedded_python(windows, buildkit, tmp_path)
+    check_a_full_build_for_an_embedded_python(windows, buildkit, server, tmp_path)
 
 
-def check_a_full_build_for_an_embedded_python(windows, buildkit, tmp_path):
+def check_a_full_build_for_an_embedded_python(windows, buildkit, server, tmp_path):
     """torch's own Windows code issues the commands. Their products are empty, so the build ends at verification."""
     python, (variables, calls) = wine.embedded_python(windows, tmp_path / "embedded"), wine.toolchain(windows, tmp_path)
+    variables["BUILDKIT_CONDA_CHANNEL"] = wine.mirror_python(windows, server)
     tree = revisions.tree(tmp_path / "master", "master")
     words = ["apex", "--python", python, "--json", "--source", tree, "--arch", "8.6", "--mode", "full"]
     refused = buildkit("plan", *words, code=3, **variables).json["error"]

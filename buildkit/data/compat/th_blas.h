@@ -33,7 +33,7 @@ struct Blas {
   }
 
   static void scal(int64_t n, T alpha, T* x, int64_t incx) {
-    if (incx > 0 || n == 1) vector(x, n, incx).mul_(alpha);
+    for (int64_t i = 0; i < n; ++i) element(x, n, incx, i) *= alpha;  // as MKL, which torch was built with
   }
 
   static void axpy(int64_t n, T alpha, const T* x, int64_t incx, T* y, int64_t incy) {

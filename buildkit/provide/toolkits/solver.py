@@ -11,11 +11,14 @@ import rattler
 
 
 def main(folder: str, cache: str, verifies: str, channel: str, *specs: str) -> None:
-    """Resolve `specs` on one channel, into `folder`."""
+    """Resolve `specs` on one channel, into `folder`. One that starts with ? only limits a package that others need."""
+    limits, wanted = [each[1:] for each in specs if each[0] == "?"], [each for each in specs if each[0] != "?"]
     client = rattler.Client.from_config(rattler.Config.from_toml("" if verifies else "tls-no-verify = true"))
     gateway, system = rattler.Gateway(cache_dir=Path(cache), client=client), rattler.VirtualPackage.detect()
     try:
-        records = asyncio.run(rattler.solve([channel], specs, gateway=gateway, virtual_packages=system))
+        records = asyncio.run(
+            rattler.solve([channel], wanted, gateway=gateway, virtual_packages=system, constraints=limits)
+        )
     except Exception as error:  # rattler's errors share no base class
         raise SystemExit(str(error)) from None
     for at, record in enumerate(records):

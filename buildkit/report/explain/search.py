@@ -107,7 +107,7 @@ def unwrapped(found: Findings) -> Iterator[Findings]:
 
     A terminal cuts a long line anywhere, and an editor or a mail program cuts it between words.
     """
-    starts = {hit.number for _, hit in found.errors}
+    starts = {hit.number for voice, hit in found.errors if voice <= Voice.PROGRAM}
     for _, hit in found.errors[:3]:
         following = itertools.takewhile(
             lambda each: each[1].strip() and each[0] not in starts, enumerate(hit.after, hit.number + 1)

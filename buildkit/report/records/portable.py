@@ -48,7 +48,7 @@ def read(path: Path) -> Record | None:
     """The record in a saved page, of any format. None means that the file holds none."""
     with path.open("rb") as file:
         text = decode_file(file.read(_LARGEST))
-    if f'\\"{MARK}\\"' in text:  # a wiki's API gives a page as a string of JSON
+    if text.startswith("{") and not _START.match(text):  # a wiki's API gives a page as a string of JSON
         text = "\n".join(json.loads(each) for each in re.findall(r'"(?:[^"\\]|\\.)*"', text) if MARK in each)
     text = re.sub(r"<[^<>]*>", "", html.unescape(html.unescape(text)).replace("<![CDATA[", "")).replace("\xa0", " ")
     if not (starts := [each.start() for each in _START.finditer(text)]):

@@ -37,6 +37,7 @@ def draft(tree: Path, location: Location, fallback_name: str, *, with_modules: b
     enabling = {name: value for name, value in on.items() if not re.search("SKIP|NO_", name)}
     cuda_env = {name: value for name, value in enabling.items() if _CUDA_SWITCH.fullmatch(meanings[name])}
     cpp_flags = tuple(re.findall(r"""["'](--cpp[_-]ext)["']""", script)[:1])
+    cpp_flags += tuple(re.findall(r"""["'](build_ext)["'] in sys\.argv""", script)[:1])  # or it declares no module
     cuda_flags = tuple(re.findall(r"""["'](--cuda[_-]ext)["']""", script)[:1])
     declared = [each for each in project.declared_modules(tree) if each[0] and with_modules]
     cpp_modules = tuple(dict.fromkeys(name for kind, name in declared if kind == "Cpp"))
@@ -62,7 +63,7 @@ def draft(tree: Path, location: Location, fallback_name: str, *, with_modules: b
     name = re.sub(r"[^A-Za-z0-9._-]+", "-", project.stated_name(tree) or fallback_name).strip("-._")[:64]
     recipe = Recipe(RECIPE.version, name or "extension", location, modes or {Mode.PYTHON: Build()})
     fallback = Mode.CPP if len(modes) == 2 else None
-    workarounds = [Workaround.PRETEND_GPU] if has_cuda else []
+    workarounds = [Workaround.PRETEND_GPU] if has_cuda or (Mode.FULL in modes and "is_available(" in script) else []
     if project.cmake_links_torch(tree):
         workarounds.append(Workaround.TORCH_CMAKE)
     return replace(recipe, fallback=fallback, workarounds=tuple(workarounds))
