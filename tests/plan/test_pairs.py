@@ -15,7 +15,7 @@ CU113 = facts("1.12.1", "11.3", (), "3.9.18")
 
 
 def plan(machine, name="apex", **options):
-    return decide(name, RECIPES[name], machine, Options(arch="8.0", **options))
+    return decide(name, RECIPES[name], machine, Options(**{"arch": "8.0", **options}))
 
 
 def on_glibc(version, glibc):
@@ -83,7 +83,7 @@ def test_cuda_11_3_takes_11_4_only_where_the_rule_or_the_user_allows():
 )
 def test_where_nothing_can_be_fetched_it_says_what_to_install(machine, words):
     for provision in (False, True):
-        fix = plan(machine, provision=provision).reasons[0].fix
+        fix = plan(machine, provision=provision, arch="7.0").reasons[0].fix
         assert words in fix and "--provision" not in fix
 
 

@@ -143,7 +143,8 @@ def test_windows(windows, tmp_path, monkeypatch):
     write(tmp_path / "VS 2022", {"VC/Tools/MSVC/14.38.33130/bin/Hostx64/x64/cl.exe": ""})
     assert {id: each["severity"] for id, each in doctor(windows).items()} == {"msvc-too-new": "warning"}
     # The build gets that toolset's variables and the toolkit's own folder. This project only reports them.
-    shell = script(tmp_path / "cmd.exe", 'cat "$3"; printf "INCLUDE=%s\\r\\n" "$VCVARS"')
+    lists = 'printf "INCLUDE=%s\\r\\n" "$VCVARS" | /usr/bin/iconv -t UTF-16LE > variables.txt'
+    shell = script(tmp_path / "cmd.exe", lists)
     project = {
         "pyproject.toml": '[build-system]\nbuild-backend = "backend"\nbackend-path = ["."]',
         "backend.py": "def build_wheel(*_): raise SystemExit(1)",
@@ -160,7 +161,7 @@ def test_windows(windows, tmp_path, monkeypatch):
     )
     variables = ran.record["variables"]
     assert (ran.json["mode"], ran.json["compiler"], ran.record["plan"]["accel"]) == ("full", "msvc 19.38.33130", False)
-    assert variables["INCLUDE"].endswith("VC/Auxiliary/Build/vcvarsall.bat") and variables["DISTUTILS_USE_SDK"] == "1"
+    assert "VC/Auxiliary/Build/vcvarsall.bat;" in variables["INCLUDE"] and variables["DISTUTILS_USE_SDK"] == "1"
     assert variables["CUDA_HOME"].endswith("CUDA/v12.1")
 
 

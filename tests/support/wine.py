@@ -113,7 +113,10 @@ def embedded_python(windows, folder):
     left_out = shutil.ignore_patterns("libs", "conda-meta", "__pycache__")
     shutil.copytree(windows.python, folder, ignore=left_out, copy_function=_link_or_copy)
     shutil.rmtree(folder / "include")
-    changes = {"version.py": "cuda = '11.8'", "cuda/__init__.py": "_is_compiled = lambda: True"}
+    changes = {
+        "version.py": "cuda = '11.8'",
+        "cuda/__init__.py": "_is_compiled, is_available = lambda: True, lambda: False",
+    }
     for name, line in changes.items():
         text = (file := folder / "Lib/site-packages/torch" / name).read_text()
         file.unlink()
@@ -143,6 +146,9 @@ _TOOL = """import json, os, re, sys
 name, argv = {name!r}, sys.argv[1:]
 if not argv or argv[0] in ("-V", "--version") or name == "vswhere":
     print({says!r})
+for unit in (each for each in argv if each.endswith(".cu")):
+    if ", uint " in open(unit).read() and "posix_types.h" not in open(unit).read():
+        sys.exit(unit + '(4): error: identifier "uint" is undefined')
 outputs = re.findall(r"(?:/Fo|/OUT:|-o\\n)(.+)", "\\n".join(argv))
 for each in outputs:
     open(each, "w").close()

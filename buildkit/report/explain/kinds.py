@@ -9,6 +9,7 @@ from buildkit.port import history
 from buildkit.port import table as ports
 from buildkit.port.history import Span
 from buildkit.port.table import Language, ObstacleRule, PortRule
+from buildkit.report.explain import signatures
 from buildkit.report.explain.absent_names import span_of
 from buildkit.report.explain.diagnostic import PROJECT, Diagnostic, Rule, table
 from buildkit.source import imports
@@ -61,8 +62,10 @@ def _by_history(span: Span | None, clues: Collection[str]) -> Verdict | None:
         return Verdict("submodule-not-imported", f"It is {span.name}.", f"Add `import {span.name}` above that line.")
     if not (span and (notice := span.notice(None))):
         return None
-    if notice.id == "torch-too-old-for-source" and "apex" in clues:
-        return Verdict("apex-too-new-for-torch", notice.message)
+    if notice.id == "torch-too-old-for-source":  # a project that the log names may have a cause of its own for that
+        for cause in signatures.table().causes:
+            if cause.id in (f"{project}-too-new-for-torch" for project in clues):
+                return Verdict(cause.id, notice.message)
     return Verdict(notice.id, notice.message, notice.fix)
 
 
@@ -73,7 +76,7 @@ def _fetchable(found: Diagnostic) -> Verdict | None:
         return None
     if library.name == "glm":
         return Verdict("submodules-missing", "glm is often one.", f"Clone with --recursive.\n{library.cure}")
-    return Verdict("system-dev-library-missing", f"It is {library.name}.", library.cure)
+    return Verdict("system-dev-library-missing", f"It is {library.name}, for {found.name}.", library.cure)
 
 
 def _installable(found: Diagnostic) -> Verdict | None:
@@ -83,7 +86,7 @@ def _installable(found: Diagnostic) -> Verdict | None:
     named = [found.name, *re.findall(rf"\b{top}\.[\w.]+", found.before), *(f"{top}.{each}" for each in members)]
     if top == found.name and (known := imports.recipe_for(named, {}).get(top)):
         command = " ".join(["buildkit build", known[0].name, *(f"--feature {each}" for each in known[1])])
-        warning = "\nThe apex on the package index is unrelated." if top == "apex" else ""
+        warning = f"\nThe {top} on the package index is unrelated." if known[0].impostor else ""
         return Verdict("dependency-missing", f"It is {top}.", f"Build it:  {command}{warning}")
     if (
         top == found.name

@@ -19,26 +19,26 @@ if not torch.cuda.is_available():
     os.environ.setdefault("TORCH_CUDA_ARCH_LIST", "7.5;8.0;8.6;9.0;10.0;11.0;12.0")
 
 
-def asked(part):
+def asked(flag):
+    part = flag.lstrip("-")
     given = f"--{part}" in sys.argv
     if given:
         sys.argv.remove(f"--{part}")
     return given or os.environ.get(f"APEX_{part.upper()}") == "1"
 
 
-def kernels(name, *flags, **more):
-    sources = ["csrc/module.cpp", "csrc/mlp.cu" if name == "mlp_cuda" else "csrc/kernel.cu"]
+def kernels(name, *flags, unit="csrc/kernel.cu", **more):
+    sources = ["csrc/module.cpp", unit]
     return CUDAExtension(name, sources, extra_compile_args={"cxx": ["-O3"], "nvcc": ["-O3", *flags]}, **more)
 
 
 modules = [CppExtension("apex_C", ["csrc/module.cpp"])] if asked("cpp_ext") else []
-if asked("cuda_ext"):
+if asked("--cuda_ext"):
     if nvcc != parse(torch.version.cuda):
         raise RuntimeError(f"nvcc is {nvcc}. Pytorch binaries were compiled with Cuda {torch.version.cuda}.")
     modules += [kernels("amp_C"), kernels("syncbn", libraries=["cublas"]), kernels("fused_layer_norm_cuda")]
-    modules.append(
-        kernels("mlp_cuda", "-gencode", "arch=compute_70,code=sm_70", "-gencode", "arch=compute_80,code=sm_80")
-    )
+    own_list = ["-gencode", "arch=compute_70,code=sm_70", "-gencode", "arch=compute_80,code=sm_80"]
+    modules.append(kernels("mlp_cuda", *own_list, unit="csrc/mlp.cu"))
 
 setup(
     name="apex",
