@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import posixpath
 import re
 from collections.abc import Callable, Iterator
 
@@ -43,11 +44,18 @@ def port_python(rules: list[PortRule], project: Project, stack: Stack, proof: Pr
     set_by_project = {name for file, _ in files for name in file.assigned}
 
     def is_due(name: str, guard: Guard) -> bool:
-        return (guard <= most and name not in set_by_project) or any(map(proof.names, (name, *name.rsplit(".", 1))))
+        return guard <= most or any(map(proof.names, (name, *name.rsplit(".", 1))))
 
     for file, own in files:
-        for rule, edit in _edits(file, _whole(own, file), modules, is_due):
+        set_before = {name for other, _ in files if _is_package_of(other, file) for name in other.assigned}
+        unset = {name: rule for name, rule in own.items() if name not in set_before}
+        for rule, edit in _edits(file, _whole(unset, file), modules, is_due, set_by_project):
             changes.edit(rule, file.name, edit)
+
+
+def _is_package_of(package: PythonFile, file: PythonFile) -> bool:
+    folder, last = posixpath.split(package.name)
+    return last == "__init__.py" and file.name.startswith(f"{folder}/")
 
 
 def _whole(gone: dict[str, PortRule], file: PythonFile) -> dict[str, PortRule]:
@@ -79,20 +87,28 @@ def _may_use(names: list[str], text: str) -> bool:
 
 
 def _edits(
-    file: PythonFile, gone: dict[str, PortRule], modules: set[str], is_due: Callable[[str, Guard], bool]
+    file: PythonFile,
+    gone: dict[str, PortRule],
+    modules: set[str],
+    is_due: Callable[[str, Guard], bool],
+    set_by_project: set[str],
 ) -> Iterator[tuple[PortRule, Edit]]:
+    """Some file sets the names in `set_by_project`. Its value stays in force wherever that file has run."""
     uses = [(file.dotted(node), node, guard) for node, guard in file.nodes if isinstance(node, ast.Attribute)]
     changed: list[tuple[PortRule, ast.expr | ast.stmt, str]] = []
     still_used = set()
     for full, use, guard in uses:
         if full in gone and full not in file.assigned and is_due(full, guard):
-            changed.append((gone[full], use, _expression(gone[full].names[full], use, file)))
+            new = _expression(gone[full].names[full], use, file)
+            if full in set_by_project:
+                new = f'{ast.unparse(use.value)}.__dict__.get("{use.attr}", {new})'
+            changed.append((gone[full], use, new))
         else:
             still_used.add(full.rpartition(".")[0])
     for node, guard in file.nodes:
         if isinstance(node, ast.ImportFrom) and not node.level:
             named = [f"{node.module}.{each.name}" for each in node.names]
-            if due := [full for full in named if full in gone and is_due(full, guard)]:
+            if due := [full for full in named if full in gone.keys() - set_by_project and is_due(full, guard)]:
                 changed.append((gone[due[0]], node, _statements(node, {n: gone[n].names[n] for n in due}, file)))
         elif isinstance(node, ast.Import):
             for rule in (each for each in gone.values() if each.module in modules - still_used):

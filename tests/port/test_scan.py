@@ -208,6 +208,7 @@ OLD_AND_NEW = {
     "print(d.project_name, d.key, str(d) == f'numpy {d.version}', d.location.endswith('site-packages'))",
     "star.py": "from helper import *\nimport numpy as np\nprint(np.int(2.5), f'{np.int(3.5)}', f\"{np.float(1)}\")",
     "gbk.py": "# coding: gbk\nimport numpy as np\ns = '中文'; print(np.int(3.5))".encode("gbk"),
+    "unpatched.py": "import numpy as np\nprint(np.complex.__name__, f'{np.complex(1)}')",
     "patched.py": "import patching, numpy as np\nprint(np.complex.__name__)",
     "sums.py": "from torch._utils import _accumulate\nprint(list(_accumulate([1, 2, 3])))",
     "fetch.py": "import os, tempfile\nfrom torch import hub\ncopy = tempfile.mkdtemp() + '/copy'\n"
@@ -225,6 +226,11 @@ def test_ported_python_answers_as_it_did_on_the_old_releases(ported, tmp_path):
         then = subprocess.check_output([envs.stack("cuda9") / "bin/python", old / name])
         now = subprocess.check_output([envs.stack("cpu") / "bin/python", tmp_path / "project" / name])
         assert now.splitlines()[-1] == then.splitlines()[-1], name
+
+
+def test_a_name_that_the_package_sets_for_itself_is_not_ported(ported):
+    sets, uses = "import numpy as np\nnp.float = float", "import numpy as np\nnp.float(1)"
+    assert ported({"pkg/__init__.py": sets, "pkg/sub/a.py": uses})[0] == []
 
 
 def test_a_distribution_that_is_asked_for_more_is_not_ported(ported):
