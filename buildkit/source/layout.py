@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from buildkit.base import files
+from buildkit.base.home import Home
 from buildkit.source.gitignore import IgnoreRules
 from buildkit.source.ignored import CODE
 from buildkit.source.products import is_cmake_output, is_left_out
@@ -25,10 +26,13 @@ _AS_IT_IS |= {"getcwd", "cwd", "fspath", "as_posix"}
 
 
 def walk(
-    top: Path, rules: IgnoreRules | None = None, ignored: list[Path] | None = None
+    top: Path, rules: IgnoreRules | None = None, ignored: list[Path] | None = None, home: Home | None = None
 ) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder with the names of its files, the shallowest first. Those that git ignores go into `ignored`."""
-    waiting = [top]
+    """Each folder with the names of its files, the shallowest first. Those that git ignores go into `ignored`.
+
+    buildkit's `home` is passed over, should it lie inside.
+    """
+    waiting, own = [top], (home.cache, home.data) if home else ()
     for folder in waiting:
         entries: list[os.DirEntry[str]] = []
         with suppress(OSError), os.scandir(folder) as listing:
@@ -39,7 +43,7 @@ def walk(
             rules.enter(folder)
         inside = sorted(folder / each.name for each in entries if each.is_dir(follow_symlinks=False))
         inside = [each for each in inside if each.name[0] != "." and not (is_left_out(each) or is_cmake_output(each))]
-        for each in inside:
+        for each in (each for each in inside if each not in own):
             if not (rules and rules.ignores(each)):
                 waiting.append(each)
             elif ignored is not None:

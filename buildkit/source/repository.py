@@ -9,8 +9,8 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from buildkit.base import files
+from buildkit.base.context import Context
 from buildkit.base.errors import Notice, SourceError
-from buildkit.base.events import Journal
 from buildkit.base.secrets import mask
 from buildkit.base.text import command_line
 from buildkit.source import layout, project, tree
@@ -85,11 +85,12 @@ class Repository:
     """A target's folder and all below it. `rules` say what git ignores there, and `empty` its empty submodules."""
 
     def __init__(
-        self, top: Path, target: Target, journal: Journal, rules: IgnoreRules | None, empty: Notice | None
+        self, top: Path, target: Target, context: Context, rules: IgnoreRules | None, empty: Notice | None
     ) -> None:
-        self._top, self._target, self._name, self._journal, self._empty = top, target, mask(str(target)), journal, empty
+        self._top, self._target, self._name, self._empty = top, target, mask(str(target)), empty
+        self._journal = context.journal
         self._ignored: list[Path] = []
-        self._folders = dict(layout.walk(top, rules, self._ignored))
+        self._folders = dict(layout.walk(top, rules, self._ignored, context.home))
 
     def projects(self, *, root_alone: bool = False) -> list[Project]:
         """Those that compile something, what they require of the others, and last the root if it is a package."""

@@ -85,7 +85,7 @@ def replay(old: Record, here: Options, context: Context) -> ReplayResult:
     drift = _drift(old, request, context)
     if drift and not here.force:
         rows = "\n".join(f"{each.name}: {each.a or '(none)'} then, {each.b or '(none)'} here" for each in drift)
-        fix = "Match the environment (--python, --provision), or add --force to build all the same."
+        fix = "Match it (--source, --python, --provision), or add --force to build all the same."
         raise Refusal("replay-drift", f"This is not the environment of {old.id}:\n{rows}", fix)
     if any(each.name == "mode" for each in drift):
         request = replace(request, options=replace(request.options, mode=None))

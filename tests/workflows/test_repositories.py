@@ -146,6 +146,13 @@ def test_bad_input_is_refused_before_anything_compiles(projects, fragment, id, s
     assert ran.json["error"]["id"] == id and said in ran.err and "build" not in ran.record["timings"]
 
 
+def test_a_project_in_buildkits_own_home_is_not_the_repositorys(target, tmp_path):
+    repo = tiny_project(tmp_path / "repo/ops").parent
+    tiny_project(repo / "home/cache/kept/tiny/src")
+    ran = buildkit("plan", repo, "--python", target("cpu"), "--json", env={"BUILDKIT_HOME": repo / "home"})
+    assert ran.json["source"]["subdirectory"] in ("ops", None) and "kept" not in ran.err
+
+
 def test_extras_and_no_deps(target, tmp_path, monkeypatch):
     for name in ("always", "sometimes"):
         monkeypatch.setenv("PIP_FIND_LINKS", str(wheel_file(tmp_path / "wheels", name, "1", {f"{name}.py": ""}).parent))

@@ -135,7 +135,7 @@ class _Search:
         rules = IgnoreRules(folder, self.context.env) if is_users else None
         checkout = narrow_checkout(top) if is_users else None
         empty = None if target.versions else empty_submodules_notice(checkout or top)
-        repository = Repository(folder, target, self.context.journal, rules, empty)
+        repository = Repository(folder, target, self.context, rules, empty)
         projects = repository.projects(root_alone=is_known or bool(target.subdirectory))
         named = [each for each in projects if each.name == canonicalize_name(target.name or "")]
         if target.name and not named and all(each.name for each in projects):

@@ -110,10 +110,9 @@ def read(target: str, options: Options, python: Python, context: Context) -> Cod
         source = _fetched(parsed, options, python, context)
         top = source.snapshot.tree
     rules = None if source else IgnoreRules(top, context.env)
-    paths = [folder / name for folder, names in layout.walk(top, rules) for name in names]
-    repository = Repository(
-        tree.subfolder(top, parsed.subdirectory or ".", parsed.place), parsed, Journal(), rules, None
-    )
+    paths = [folder / name for folder, names in layout.walk(top, rules, home=context.home) for name in names]
+    quiet = replace(context, journal=Journal())  # the build gives its warnings later
+    repository = Repository(tree.subfolder(top, parsed.subdirectory or ".", parsed.place), parsed, quiet, rules, None)
     modules = {_name_of(path, top): path for path in paths if path.suffix == ".py"}
     try:
         projects = repository.projects(root_alone=bool(parsed.subdirectory))
