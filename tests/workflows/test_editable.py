@@ -54,7 +54,7 @@ def test_the_loop(target, tmp_path):
 
     write(checkout, {"other.cpp": "\n".join(f"int f{n}() {{ return absent{n}; }}" for n in range(30))})
     failed = build(checkout, env, "-e", code=5)
-    assert all(f"\n{checkout}/other.cpp:{n + 1}:" in failed.err for n in range(30))
+    assert [line for line in range(1, 31) if f"\n{checkout}/other.cpp:{line}:" in failed.err] == [1, 2, 3, 4, 5]
     assert python_says(env, SAYS) == "new 43"
 
     write(checkout, {"other.cpp": "int absent();\nint x = absent();"})
