@@ -65,6 +65,7 @@ CASES = [
         "nvrtc",
     ),
     ("LINK : fatal error LNK1181: cannot open input file 'aio.lib'", "source-not-portable-to-windows", "aio"),
+    ("ImportError: a.so: undefined symbol: _ZN3c1010ValueErrorC1ENS_14SourceLocationESs", "cxx11-abi-mismatch", "c10"),
     ("ImportError: a.so: undefined symbol: __cudaRegisterFatBinaryEnd", "cuda-minor-mismatch", "--provision"),
     ("ImportError: a.so: undefined symbol: _ZSt28__throw_bad_array_new_lengthv", "glibcxx-not-found", "std::"),
     ("ImportError: a.so: undefined symbol: _Z4poolRKN2at6TensorE", "own-kernel-not-linked", "pool(at::Tensor const&)"),
