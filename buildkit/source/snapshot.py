@@ -177,12 +177,18 @@ class _Copier:
             listed, folders[:] = [*sorted(folders), *sorted(names)], []
             for path in (here / each for each in listed):
                 name = place + path.name
-                if self._is_left_out(path):
-                    self._left_out.append(path)
-                elif self._is_set_apart(name, path, rules):
-                    self._ignored += ignored.listing(name, path, self._is_left_out)
+                if self._leaves_out(path):
+                    continue
+                if self._is_set_apart(name, path, rules):
+                    self._ignored += ignored.listing(name, path, self._leaves_out)
                 elif self._add(name, path, top):
                     folders.append(path.name)
+
+    def _leaves_out(self, path: Path) -> bool:
+        """Whether it is left out. If so it is noted, as an earlier build's objects show which modules are stale."""
+        if is_out := self._is_left_out(path):
+            self._left_out.append(path)
+        return is_out
 
     def _is_left_out(self, path: Path) -> bool:
         return products.is_left_out(path) or path in self._home
