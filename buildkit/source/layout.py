@@ -21,6 +21,7 @@ _DATA_SET = 500  # a folder that begins with so many files, none of them code, i
 _INCLUDE_ABOVE = re.compile(r'#\s*include\s*"(\.\./[^"]*)"')
 _CMAKE_ABOVE = re.compile(r"(?<![\w.])(?:\.\./)*\.\.(?:/[\w./-]*)?(?![\w.])")
 _MAY_GO_UP = re.compile(r"""["'/]\.\.["'/]|pardir|\.parents?\b|dirname|path\.split|rsplit""")
+_MAY_USE_SCM = re.compile("setuptools.scm|scm_version|include.package.data")  # it finds data wherever it is installed
 _AS_IT_IS = {"join", "joinpath", "Path", "PurePath", "abspath", "realpath", "normpath", "resolve", "absolute", "str"}
 _AS_IT_IS |= {"getcwd", "cwd", "fspath", "as_posix"}
 
@@ -61,10 +62,8 @@ def folder_to_copy(project: Path, given: Path) -> Path:
     above = {path for path in paths_named(project) if not path.is_relative_to(project) and path.exists()}
     checkout = narrow_checkout(project.parent)
     above |= set(_helpers_above(project, checkout or given))
-    if checkout and re.search(
-        "setuptools.scm|scm_version", setup_script(project) + files.read_or_empty(project / "pyproject.toml")
-    ):
-        return checkout  # that tool lists the project's files by their paths from the top
+    if checkout and _MAY_USE_SCM.search(setup_script(project) + files.read_or_empty(project / "pyproject.toml")):
+        return checkout  # setuptools_scm lists the project's files by their paths from the top
     # A bare `..` is too little reason to copy whatever folder the user keeps all projects in.
     above = {path for path in above if checkout or given != project or path not in project.parents}
     if not above:

@@ -30,7 +30,7 @@ def members(ran):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [*range(5), 123])  # in 123, git ignores the folder of an earlier build
+@pytest.mark.parametrize("seed", [*range(5), 60, 123])  # data that only git lists; an ignored earlier build
 def test_a_generated_layout_gives_pips_wheel(seed, tmp_path, target):
     target("cpu")
     assert not fuzz_layouts.disagreement(seed, fuzz_layouts.with_build_tools(tmp_path / "env"), tmp_path)
