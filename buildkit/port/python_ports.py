@@ -41,13 +41,14 @@ def port_python(rules: list[PortRule], project: Project, stack: Stack, proof: Pr
         }
         if own and (any(each in text for each in modules) or _may_use(list(own), text)):
             files.append((PythonFile(name, text, stack.torch_version), own))
-    set_by_project = {name for file, _ in files for name in file.assigned}
+    setters = [file for file, _ in files if file.assigned]
+    set_by_project = {name for file in setters for name in file.assigned}
 
     def is_due(name: str, guard: Guard) -> bool:
         return guard <= most or any(map(proof.names, (name, *name.rsplit(".", 1))))
 
     for file, own in files:
-        set_before = {name for other, _ in files if _is_package_of(other, file) for name in other.assigned}
+        set_before = {name for other in setters if _is_package_of(other, file) for name in other.assigned}
         unset = {name: rule for name, rule in own.items() if name not in set_before}
         for rule, edit in _edits(file, _whole(unset, file), modules, is_due, set_by_project):
             changes.edit(rule, file.name, edit)
@@ -96,7 +97,7 @@ def _edits(
     """Some file sets the names in `set_by_project`. Its value stays in force wherever that file has run."""
     uses = [(file.dotted(node), node, guard) for node, guard in file.nodes if isinstance(node, ast.Attribute)]
     changed: list[tuple[PortRule, ast.expr | ast.stmt, str]] = []
-    still_used = set()
+    still_used, importable = set(), gone.keys() - set_by_project
     for full, use, guard in uses:
         if full in gone and full not in file.assigned and is_due(full, guard):
             new = _expression(gone[full].names[full], use, file)
@@ -108,7 +109,7 @@ def _edits(
     for node, guard in file.nodes:
         if isinstance(node, ast.ImportFrom) and not node.level:
             named = [f"{node.module}.{each.name}" for each in node.names]
-            if due := [full for full in named if full in gone.keys() - set_by_project and is_due(full, guard)]:
+            if due := [full for full in named if full in importable and is_due(full, guard)]:
                 changed.append((gone[due[0]], node, _statements(node, {n: gone[n].names[n] for n in due}, file)))
         elif isinstance(node, ast.Import):
             for rule in (each for each in gone.values() if each.module in modules - still_used):

@@ -53,9 +53,7 @@ def scan(
     requires = stated_requirements(folder)
     obstacles = (*refused, *find_obstacles(ports), *absent_names(ports), *unmet_minimums(project, requires, spec))
     repairs = list(repairs_for(project, spec, proof))
-    for library in (
-        libraries.missed_in(errors) if spec.options.provision and spec.facts.python.system == "linux" else ()
-    ):
-        repairs.append(Repair("library-fetched", library.fetched, (library.name,)))
+    if spec.options.provision and stack.system == "linux":
+        repairs += [Repair("library-fetched", each.fetched, (each.name,)) for each in libraries.missed_in(errors)]
     texts = changes.texts(standalone=standalone)
     return Porting(changes.ports(), texts, obstacles, tuple(requires), errors, tuple(repairs))

@@ -10,6 +10,7 @@ import subprocess
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from buildkit.base import files
@@ -62,12 +63,14 @@ def asks_git(project: Path) -> bool:
     return any(re.search(f"{ASKS_FOR_HISTORY}|rev-parse|git.* log", files.read_or_empty(path)) for path in paths)
 
 
+def _git_text(folder: Path, env: Environment, *arguments: str) -> str:
+    """What git prints. It is empty if git fails."""
+    return os.fsdecode(ask_git(folder, env, *arguments) or b"")
+
+
 def read_state(folder: Path, env: Environment) -> GitState | None:
     """The state of the user's checkout that holds this folder. None means that git does not take it for one."""
-
-    def ask(*arguments: str) -> str:
-        return os.fsdecode(ask_git(folder, env, *arguments) or b"")
-
+    ask = partial(_git_text, folder, env)
     if not (
         places := ask("rev-parse", "--git-path", "objects", "--git-path", "index", "--git-path", "HEAD").splitlines()
     ):
@@ -87,10 +90,7 @@ def read_state(folder: Path, env: Environment) -> GitState | None:
 
 def describe(folder: Path, left_out: Collection[Path], inner: Iterable[str], env: Environment) -> Clone | None:
     """The checkout of a user's folder. What is `left_out` of a build is no change. `inner` are the checkouts in it."""
-
-    def ask(*arguments: str) -> str:
-        return os.fsdecode(ask_git(folder, env, *arguments) or b"")
-
+    ask = partial(_git_text, folder, env)
     if not (top := top_of(folder)) or not (commit := ask("rev-parse", "--verify", "--quiet", "HEAD").strip()):
         return None
     listed = ask("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--", ".")
@@ -131,8 +131,8 @@ def _write_repository(folder: Path, state: GitState, env: Environment, *, holds_
     if state.url:
         ask_git(folder, env, "config", "remote.origin.url", mask(without_login(state.url)))
     # A setup.py may run `git submodule update`. git would clone over the snapshot's submodules, and fail.
-    declared = ask_git(folder, env, "config", "-f", ".gitmodules", "-z", "--name-only", "--get-regexp", r"\.path$")
-    for key in filter(None, os.fsdecode(declared or b"").split("\0")):
+    declared = _git_text(folder, env, "config", "-f", ".gitmodules", "-z", "--name-only", "--get-regexp", r"\.path$")
+    for key in filter(None, declared.split("\0")):
         ask_git(folder, env, "config", f"{key.removesuffix('.path')}.update", "none")
 
 

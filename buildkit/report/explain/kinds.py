@@ -81,18 +81,15 @@ def _fetchable(found: Diagnostic) -> Verdict | None:
 
 def _installable(found: Diagnostic) -> Verdict | None:
     """The recipe or the distribution behind a missing import. A name that is not in our tables gets no guess."""
-    top = found.name.partition(".")[0]
+    if "." in (top := found.name):
+        return None
     members = re.findall(rf"from {top}\S* import (\w+)", found.before)
-    named = [found.name, *re.findall(rf"\b{top}\.[\w.]+", found.before), *(f"{top}.{each}" for each in members)]
-    if top == found.name and (known := imports.recipe_for(named, {}).get(top)):
+    named = [top, *re.findall(rf"\b{top}\.[\w.]+", found.before), *(f"{top}.{each}" for each in members)]
+    if known := imports.recipe_for(named, {}).get(top):
         command = " ".join(["buildkit build", known[0].name, *(f"--feature {each}" for each in known[1])])
         warning = f"\nThe {top} on the package index is unrelated." if known[0].impostor else ""
         return Verdict("dependency-missing", f"It is {top}.", f"Build it:  {command}{warning}")
-    if (
-        top == found.name
-        and (distributions := imports.distributions_for(top))
-        and top not in ("torchvision", "torchaudio")
-    ):
+    if (distributions := imports.distributions_for(top)) and top not in ("torchvision", "torchaudio"):
         return Verdict(
             "dependency-missing", f"It is {top}.", f"Install it in this environment:  pip install {distributions[0]}"
         )
