@@ -44,7 +44,7 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def warm_home(tmp_path_factory):
-    """A home that has built once for the CPU torch, so that each test need not probe and index that torch again."""
+    """A home that has built once for the CPU torch, so that each test need not probe that torch again."""
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "warm"
     clean = {name: value for name, value in os.environ.items() if not name.startswith(_LEAKY)}
@@ -67,7 +67,7 @@ def target(tmp_path, home, warm_home):
 
     def make(stack=None, name=None):
         try:
-            for part in ("facts", "headers", "tools") if stack == "cpu" else ():
+            for part in ("facts", "tools") if stack == "cpu" else ():
                 if not (home.cache / part).exists():
                     shutil.copytree(warm_home().cache / part, home.cache / part)
             return envs.overlay(stack, tmp_path / (name or f"env{next(numbers)}"))

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from buildkit.base import files, owners
+from buildkit.base import files, owners, process
 
 _HOLDER = "held-by-"
 _BEAT = 2  # seconds between two signs of life
@@ -55,6 +55,7 @@ def _take(mine: Path, on_wait: Callable[[], None] | None) -> None:
         elif on_wait:
             on_wait()
             on_wait = None
+        process.raise_if_stopped()
         time.sleep(random.uniform(0.01, 0.2))
 
 

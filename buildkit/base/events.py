@@ -60,7 +60,7 @@ class Journal:
         self.hide = hider(variables)
 
     def adopt(self, earlier: "Journal") -> None:
-        """Take over what was said before this journal began. The earlier one logs to memory."""
+        """Take over what was said to another journal, which logs to memory."""
         if self._log and isinstance(earlier._log, io.BytesIO):
             self._log.write(earlier._log.getvalue())
         self.commands += earlier.commands
@@ -68,6 +68,8 @@ class Journal:
         self.timings |= earlier.timings
         for notice in earlier.warnings:
             self.warn(notice)
+        for notice in earlier.repairs:
+            self.repair(notice)
 
     def emit(self, event: Event) -> None:
         """Hand an event to the listener."""

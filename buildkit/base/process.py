@@ -11,10 +11,12 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from buildkit.base.errors import Interrupted
 from buildkit.base.text import decode
 
 Argv = Sequence[str | Path]
@@ -24,6 +26,8 @@ KEPT_LINES = 4000
 _LONGEST_LINE = 1 << 20
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 NOT_STARTED = 127
+# Ctrl-C reaches only the main thread. Any other thread is interrupted when one of these is set: see tasks.py.
+STOPS: ContextVar[tuple[threading.Event, ...]] = ContextVar("stops", default=())
 _RUN_MODULE = (
     "import sys; sys.path[:] = [sys.argv.pop(1), *filter(None, sys.path)]; "
     "import runpy; runpy.run_module(sys.argv.pop(1), None, '__main__')"
@@ -113,6 +117,7 @@ def watch(
     open_streams, ended = len(streams), 0.0
     try:
         while open_streams:
+            raise_if_stopped()
             now = time.monotonic()
             if (timeout and now - started > timeout) or (stall and now - heard > stall):
                 stop(child)
@@ -136,6 +141,12 @@ def watch(
     except BaseException:
         stop(child)
         raise
+
+
+def raise_if_stopped() -> None:
+    """Interrupt a thread whose work is no longer wanted."""
+    if any(each.is_set() for each in STOPS.get()):
+        raise Interrupted()
 
 
 def _pump(stream: IO[bytes], batches: queue.Queue[list[bytes] | None]) -> None:

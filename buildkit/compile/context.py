@@ -8,6 +8,7 @@ from buildkit.base.events import Journal
 from buildkit.compile.command import ObservedCommand
 from buildkit.compile.diagnostics import Diagnostics
 from buildkit.compile.run import object_cache
+from buildkit.compile.run.slots import Slots
 from buildkit.compile.trace.inputs import Fingerprints
 from buildkit.compile.trace.places import Places
 from buildkit.model.source import IgnoredFiles
@@ -32,6 +33,7 @@ class CompileContext:
     journal: Journal
     wrapper: tuple[str, ...]  # ccache or sccache
     diagnostics: Diagnostics  # where the compilers' output goes
+    slots: Slots
     is_piecemeal: bool = False  # whether the units come in batches that differ from one build to the next
 
     @classmethod
@@ -62,7 +64,13 @@ class CompileContext:
             journal=context.journal,
             wrapper=wrapper,
             diagnostics=said,
+            slots=context.answers.setdefault(Slots, Slots()),
         )
+
+    def __getstate__(self) -> dict[str, object]:
+        """Another process gets the plain values, which are all that the analysis uses."""
+        shared = ("journal", "diagnostics", "slots")
+        return {name: value for name, value in vars(self).items() if name not in shared}
 
     @property
     def is_gcc(self) -> bool:

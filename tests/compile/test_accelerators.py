@@ -132,6 +132,15 @@ BASE = "namespace at { struct Tensor { int size() const; operator bool() const; 
             False,
         ),
         ("struct Leaf; Leaf* make();", "struct Leaf { ~Leaf(); };", "void f() { delete make(); }", False),
+        *(
+            (
+                "struct Top {}; namespace py { struct Mid : Top {}; } namespace c { struct Mid {}; struct Leaf; Leaf* make(); }",
+                f"namespace c {{ struct Leaf : {base} {{}}; }}",
+                "int pick(Top*); int pick(void*); int f() { return pick(c::make()); }",
+                base == "Mid",
+            )
+            for base in ("Mid", "py::Mid")
+        ),
         ("struct Leaf; Leaf* make();", "struct Leaf {};", "struct S { S() = delete; void* p = make(); };", True),
         (
             "struct Base {}; typedef Base base; using root = base; struct Leaf; Leaf* make();",
@@ -250,7 +259,8 @@ def test_a_header_is_precompiled_only_for_units_that_start_with_it_untouched(sca
     write(scanner.tree, {f"{name}.cpp": f"{start}#include <big.h>\nint {name};" for name, start in starts.items()})
     units = [unit(scanner, f"{name}.cpp", "-I../torch", f"-DNAME={name}") for name in starts]
     units += [unit(scanner, "a.cpp", "-I../torch", flag) for flag in ("-DTUNE", "-Imore")]
-    chosen = pch.choose_headers({each: scanner.scan(each.observed).passes[0] for each in units}, scanner)
+    openings = {each: pch.openings(scanner.scan(each.observed).passes[0]) for each in units}
+    chosen = pch.choose_headers({each: pch.starts(each, openings[each], scanner) for each in units})
     assert list(chosen) == units[:3]
 
 
@@ -274,7 +284,7 @@ def test_slim_headers_keep_what_a_unit_can_notice(tmp_path, own_python, target):
     target("cpu")
     include = envs.site_of(envs.stack("cpu")) / "torch/include"
     scanner = scanner_for(tmp_path, include, own_python)
-    slimmer = Slimmer(scanner, tmp_path / "index.json")
+    slimmer = Slimmer(scanner, tmp_path / "learnt", "torch")
 
     def choose(code, *flags):
         write(scanner.tree, {"a.cpp": f"#include <torch/extension.h>\n{code}\n"})
@@ -284,9 +294,15 @@ def test_slim_headers_keep_what_a_unit_can_notice(tmp_path, own_python, target):
 
     choice = choose("#define OP(x) at::cum##x\nauto f(at::Tensor t) { return OP(sum)(t, 0); }")
     assert "ATen/ops/cumsum.h" in choice.needs.operators and len(choice.needs.operators) < 150
-    assert not [path for path in choice.bare.files if "pybind11" in path or "/nn/" in path]
+    assert not [path for path in choice.kept.openings[0].paths if "pybind11" in path or "/nn/" in path]
+    learnt = set((tmp_path / "learnt").iterdir())
+    assert choose("int other;").kept == choice.kept and set((tmp_path / "learnt").iterdir()) == learnt
+    binding = 'auto f(std::vector<at::Tensor> t) { return torch::cat(t); } PYBIND11_MODULE(m, m) { m.def("f", &f); }'
+    assert choose(binding).needs.parts == {"boxed", "python"}
     choice = choose("torch::nn::Linear layer(1, 1); PYBIND11_MODULE(m, m) {}")
-    assert {"stl.h", "pybind.h", "linear.h"} <= {Path(path).name for path in choice.bare.files}  # the type casters stay
+    assert {"stl.h", "pybind.h", "linear.h"} <= {
+        Path(path).name for path in choice.kept.openings[0].paths
+    }  # the type casters stay
     assert "nn" in choose("#ifdef FORWARD_HAS_DEFAULT_ARGS\nint with_nn;\n#endif").needs.parts
     write(scanner.tree, {"mine/torch/all.h": "int mine;\n#include_next <torch/all.h>\n"})
     assert "own code" in choose("", "-Imine")  # the overlay would hide that header

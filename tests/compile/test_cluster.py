@@ -44,7 +44,7 @@ def test_two_workers_with_no_shared_disk_and_one_killed_give_the_local_wheel(tar
     stack, toolkit = Path(local.record["plan"]["torch"]["path"]), local.json["toolkit"]["home"]
     with clusters.running(*homes, before=hiding(project, tmp_path / "home", stack.parent, toolkit)) as cluster:
         running = subprocess.Popen([*BUILDKIT, "build", *words, "--scheduler", cluster.address], stdout=subprocess.PIPE)
-        wait_for(lambda: list(homes[1].glob("cache/scratch/*/graph/0.job")) or running.poll() is not None)
+        wait_for(lambda: list(homes[1].glob("cache/scratch/*/0.job")) or running.poll() is not None)
         cluster.kill(homes[1])
         said = json.loads(running.communicate(timeout=600)[0])
         assert said["wheel"]["sha256"] == local.json["wheel"]["sha256"]

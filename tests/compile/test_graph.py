@@ -8,19 +8,14 @@ import psutil
 import pytest
 
 from buildkit.base import files
+from buildkit.compile.run.slots import Slots
 from tests.support import envs
-from tests.support.kit import BUILDKIT, build, buildkit, edit, python_says, script, tiny_project, tool, wait_for, write
+from tests.support.compilers import meeting_compiler, meetings, wrapped_compiler
+from tests.support.kit import BUILDKIT, build, buildkit, edit, python_says, tiny_project, tool, wait_for, write
 
 
 def statuses(ran):
     return {each["name"]: each["status"] for each in ran.record["compilation"]["outcomes"]}
-
-
-def wrapped_compiler(folder, before):
-    """g++, with a shell command ahead of each real compile."""
-    (folder / "wrap").mkdir()
-    (folder / "wrap/gcc").symlink_to(tool("gcc"))
-    return script(folder / "wrap/g++", f'case " $* " in *" -c "*) {before};; esac\nexec {tool("g++")} "$@"')
 
 
 @pytest.mark.slow
@@ -104,3 +99,56 @@ def test_eight_processes_share_one_home_and_one_target(target, tmp_path):
     assert [each["status"] for each in results] == ["succeeded"] * 8
     assert sum(not each["cached"] for each in results) == 1
     assert python_says(env, "import torch, tiny; print(tiny.answer)") == "42"
+
+
+def test_a_free_slot_goes_to_the_longest_job_that_fits():
+    def job(seconds, memory):
+        return slots.ask(seconds, lambda running, taken: memory if running < 2 and taken + memory <= 10 else None)
+
+    slots = Slots()
+    first, second = slots.take(), slots.take()
+    turns = short, large, longest, dropped = job(1, 1), job(5, 8), job(9, 4), job(7, 1)
+    slots.leave(dropped, first)
+    assert [each.done() for each in turns[:3]] == [False, False, True] and dropped.cancelled()
+    slots.leave(second)
+    assert short.done() and not large.done()
+    slots.leave(longest)
+    assert large.done()
+
+
+@pytest.mark.slow
+def test_a_unit_compiles_while_another_is_still_analysed(target, tmp_path):
+    compiler = meeting_compiler(tmp_path, " -c *module.cpp", "other.cpp -E")
+    build(tiny_project(tmp_path / "tiny"), target("cpu"), "--jobs", 2, env={"CXX": compiler})
+    assert meetings(tmp_path) == 2
+
+
+def two_projects(folder, setup=""):
+    """The second's module is `second`."""
+    tiny_project(folder / "a")
+    tiny_project(folder / "b", name="second", setup=setup)
+    for name in "ab":
+        (folder / name / f"of_{name}.cpp").write_text("")
+        edit(folder / name / "setup.py", "'other.cpp'", f"'other.cpp', 'of_{name}.cpp'")
+    return folder
+
+
+@pytest.mark.slow
+def test_the_projects_of_a_repository_compile_at_the_same_time(target, tmp_path):
+    compiler, env = meeting_compiler(tmp_path, " -c *of_a.cpp", " -c *of_b.cpp"), target("cpu")
+    builds = build(two_projects(tmp_path / "both"), env, "--jobs", 2, env={"CXX": compiler}).json["builds"]
+    assert meetings(tmp_path) == 2 and [each["cached"] for each in builds] == [False, False]
+    record = json.loads(Path(builds[1]["record"]).read_text())
+    assert {each["status"] for each in record["compilation"]["outcomes"]} <= {"compiled", "cached"}
+    assert sum(" -c of_b.cpp" in each for each in record["commands"]) == 1
+    assert python_says(env, "import torch, tiny, second; print(second.answer)") == "42"
+
+
+@pytest.mark.slow
+def test_a_project_that_looks_for_an_earlier_one_is_built_as_in_its_turn(target, tmp_path):
+    setup = (
+        "import os, torch\ntry:\n    import tiny\n    os.environ['CXXFLAGS'] = os.environ['CFLAGS'] = '-DANSWER=7'\n"
+    )
+    repository, env = two_projects(tmp_path / "both", setup + "except ImportError:\n    pass"), target("cpu")
+    build(repository, env, "--jobs", 2, env={"CXX": meeting_compiler(tmp_path, " -c *of_a.cpp", " -c *of_b.cpp")})
+    assert meetings(tmp_path) == 2 and python_says(env, "import torch, second; print(second.answer)") == "7"

@@ -18,7 +18,10 @@ from tests.support.standins import facts
 def progress_of(jobs, arch="8.0;9.0"):
     recipe, options, heard = catalogue.load(catalogue.find("flash-attn", {})), Options(arch=arch, jobs=2), []
     spec = BuildSpec(recipe, decide("flash-attn", recipe, facts(), options), facts(), options)
-    return GraphProgress(dict(enumerate(jobs)), SimpleNamespace(spec=spec, journal=Journal(heard.append))), heard
+    progress = GraphProgress(SimpleNamespace(spec=spec, journal=Journal(heard.append)))
+    for at, each in enumerate(jobs):
+        progress.add(at, each)
+    return progress, heard
 
 
 def job(kind, seconds, **more):
@@ -27,7 +30,7 @@ def job(kind, seconds, **more):
 
 def test_guesses_are_scaled_by_the_units_that_have_finished():
     counting, heard = progress_of([job("cuda", 30)] * 10 + [job("cxx", 10), job("pch", 1e6)])
-    counting.show()
+    counting.begin()
     assert heard[-1].seconds_left is None
     counting.finished(0, 120)
     counting.finished(1, 120)
@@ -39,7 +42,7 @@ def test_guesses_are_scaled_by_the_units_that_have_finished():
 
 def test_an_earlier_builds_times_give_the_estimate_before_anything_compiles():
     counting, heard = progress_of([job("cuda", 3600, is_measured=True)] * 4, arch="8.0")
-    counting.show()
+    counting.begin()
     assert "about 2.0 h" in heard[0].message and "--arch" not in heard[0].fix
     assert heard[1].seconds_left == pytest.approx(7200, abs=5)
 

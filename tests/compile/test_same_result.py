@@ -11,6 +11,7 @@ from buildkit.base import files
 from buildkit.provide.toolkits import conda
 from tests import fuzz
 from tests.support import envs, servers
+from tests.support.compilers import meeting_compiler, meetings
 from tests.support.generator import MODULE
 from tests.support.kit import ROOT, build, buildkit, context, edit, python_says, script, tool, write
 
@@ -404,14 +405,6 @@ def test_after_an_edit_only_what_read_it_is_looked_at_again(project, tmp_path):
     assert after(answer.tree, {"near.h": "#define NEAR 3\n", "new.h": ""}) == ("[32, 5]", 0)
 
 
-@slow
-def test_all_extensions_are_one_graph(project):
-    answer = project({}, 'names = ["ext", "other"]')
-    assert answer() == "[0, 0]"
-    assert sum("ninja -j" in command for command in answer.ran.record["commands"]) == 1
-    assert len(answer.ran.record["compilation"]["outcomes"]) == 4  # the shared sources are twins
-
-
 OVERRIDE = """names = ["ext", "other"]
 class Build(Build):
     def build_extension(self, ext):
@@ -425,13 +418,21 @@ class Build(Build):
 
 
 @slow
-@pytest.mark.parametrize("more", ["", "Build = Build.with_options(use_ninja=False)"])
-def test_the_extensions_of_a_project_with_an_override_are_one_graph(more, project):
-    answer = project({}, OVERRIDE.format("pass") + more)
-    assert (answer(), answer.ran.json["modules"]) == ("[0, 0]", ["ext", "other"])
-    assert sum("ninja -j" in command for command in answer.ran.record["commands"]) == 1
-    assert len(answer.ran.record["compilation"]["outcomes"]) == 4
-    assert Path(answer.ran.json["log"]).read_text().count("the override runs for") == 2
+@pytest.mark.parametrize(
+    ("habit", "overrides"),
+    [
+        ('names = ["ext", "other"]', 0),
+        (OVERRIDE.format("pass"), 2),
+        (OVERRIDE.format("pass") + "Build = Build.with_options(use_ninja=False)", 2),
+    ],
+    ids=["plain", "override", "no ninja"],
+)
+def test_the_modules_of_a_project_compile_at_the_same_time(habit, overrides, project, tmp_path):
+    answer, compiler = project({}, habit), meeting_compiler(tmp_path, " -c *ext.cpp", " -c *other.cpp")
+    assert (answer("--jobs", 2, CXX=compiler), answer.ran.json["modules"]) == ("[0, 0]", ["ext", "other"])
+    assert meetings(tmp_path) == 2
+    assert len(answer.ran.record["compilation"]["outcomes"]) == 4  # the shared sources are twins
+    assert Path(answer.ran.json["log"]).read_text().count("the override runs for") == overrides
 
 
 @slow

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 
 from buildkit.base import files, process
@@ -29,11 +28,8 @@ class Commands:
     def __init__(self, context: CompileContext) -> None:
         self._context, self._tree, toolkit = context, context.tree, context.spec.plan.toolkit
         self._nvcc_help = process.run([toolkit.nvcc, "--help"], env=context.env).output if toolkit else ""
-
-    @cached_property
-    def huge_pages(self) -> dict[str, str]:
-        context = self._context
-        return huge_page_variables(context.cc[0], context.env, self._tree.parent / "generated")
+        generated = self._tree.parent / "generated"
+        self.huge_pages = huge_page_variables(context.cc[0], context.env, generated) if toolkit else {}
 
     def edits(self, unit: Unit, before: Sequence[str], *, roomy: bool) -> list[str]:
         """What `compile` adds to the unit's command, for its object's key."""
@@ -48,7 +44,7 @@ class Commands:
         argv = [unit.tool, *before, *unit.flags, "-c", unit.source, "-o", output, *self._added(unit, roomy=roomy)]
         if unit.is_cuda and unit.has_line_info:  # which spells out relative paths
             argv = [_from_cwd(word) if word in (unit.tool, unit.source) or word[:2] == "-I" else word for word in argv]
-        if roomy and unit.is_cuda:
+        if unit.is_cuda:
             env = self.huge_pages | env
         if wrapper := self._wrapper(unit, argv):
             argv, env = [*wrapper, *argv], env | self._keyed_by(key)

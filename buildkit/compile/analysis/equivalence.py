@@ -34,6 +34,8 @@ def difference(original: Scan, edited: Scan) -> str | None:
     """The same, for one pass."""
     if original.code != edited.code and _NUMBERED.sub(r"\1", original.code) != _NUMBERED.sub(r"\1", edited.code):
         return "its own code preprocesses differently"
+    if original.headers == edited.headers:
+        return None
     before, after = _positions(original.headers), _positions(edited.headers)
     if added := next((each for each in after if each not in before), None):
         return f"a header reads differently: {added.text[:80]}"

@@ -172,8 +172,15 @@ class Reach:
         """Whether the code has a use for a pointer to one of its bases, to which only a class with a body converts."""
         if any(map(self._may_name_class, derived.bases)) or derived.bases & (self._aliased | self._converted_to):
             return True
-        bases = (each for name in derived.bases for each in self._defining.get(name, ()))
+        bases = (each for name in derived.bases for each in self._bases_named(name, derived))
         return depth < 8 and any(self._has_base_in_use(base, depth + 1) for base in bases)
+
+    def _bases_named(self, name: str, derived: Statement) -> list[Statement]:
+        """The classes that a base's name may mean. One beside the derived class hides those of unrelated namespaces."""
+        found, home = self._defining.get(name, []), derived.namespace
+        if re.search(rf":: ?{name}\b", derived.outline) or all(each.namespace != home for each in found):
+            return found
+        return [each for each in found if each.namespace == home[: len(each.namespace)]]
 
     def _may_name_class(self, name: str) -> bool:
         """Whether a word of the code may mean the class of that name. A cuBLAS `handle` is not pybind11::handle.

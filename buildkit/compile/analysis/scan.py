@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from hashlib import sha256
 
 _MARKER = re.compile(r'\n# \d+ "([^"\\\n]*(?:\\.[^"\\\n]*)*)"(?: ([12]))?[ 34]*(?=\n)')
 _INCLUDE = re.compile(r'\n#(?:include|include_next|import) (<[^>\n]*>|"[^"\n]*")[^\n]*')
@@ -37,6 +39,20 @@ class Scan:
     code: str  # everything that is not the stack's, in order, macros expanded
     headers: tuple[Header, ...]
     prefixes: tuple[Prefix, ...]
+    includes: tuple[str, ...]  # each that the project's own code has, with its brackets or quotes
+
+    @property
+    def headers_length(self) -> int:
+        return sum(len(each.text) for each in self.headers)
+
+    def headers_digest(self) -> str:
+        """A digest of the stack's headers as they were read, and of how the project's code asked for them."""
+        names = {os.path.basename(each.path) for each in self.headers}
+        asked = [each for each in self.includes if os.path.basename(each[1:-1]) in names]
+        digest = sha256(repr((asked, self.prefixes)).encode())
+        for header in self.headers:
+            digest.update(f"{header.path}\0{header.text}\0".encode("utf-8", "surrogateescape"))
+        return digest.hexdigest()
 
 
 @dataclass
@@ -53,6 +69,7 @@ def parse(text: str, is_stack: Callable[[str], bool], digest: str) -> Scan:
     headers: list[Header] = []
     prefixes: list[Prefix] = []
     includes: list[str] = []
+    asked: list[str] = []
     stack, length, last_include = [_OpenFile("", False, 0)], 0, ""
     parts = _MARKER.split(text)
     for path, flag, body in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
@@ -66,7 +83,9 @@ def parse(text: str, is_stack: Callable[[str], bool], digest: str) -> Scan:
                 includes.append(last_include)
                 prefixes.append(Prefix(tuple(includes), len(headers)))
         if "\n#i" in body:
-            last_include = last_include if stack[-1].is_stack else ["", *_INCLUDE.findall(body)][-1]
+            if not stack[-1].is_stack:
+                asked += (found := _INCLUDE.findall(body))
+                last_include = found[-1] if found else ""
             body = _INCLUDE.sub("", body)
         if body and not body.isspace():
             if stack[-1].is_stack:
@@ -74,4 +93,4 @@ def parse(text: str, is_stack: Callable[[str], bool], digest: str) -> Scan:
             else:
                 code.append(_BLANK.sub("", body))
                 length += len(code[-1])
-    return Scan(digest, "".join(code), tuple(headers), tuple(prefixes))
+    return Scan(digest, "".join(code), tuple(headers), tuple(prefixes), tuple(asked))

@@ -1,8 +1,10 @@
 """Calling a project's PEP 517 hooks in the target, and hearing what buildkit's code there says meanwhile."""
 
 import json
+import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from buildkit.model.spec import BuildSpec
 from buildkit.source.project import Backend
 
 _LAUNCH = Path(__file__).parents[1] / "backend" / "launch.py"
+_CATCHING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class HookCaller:
         plan, settings_file = self.spec.plan, tree.parent / "spec.json"
         settings_file.write_text(json.dumps(self.settings | {"tree": str(tree)}), encoding="utf-8")
 
+        afterwards, warned = ExitStack(), list[list[warnings.WarningMessage]]()
+
         def run(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
             argv: process.Argv = [self.spec.facts.python.executable, _LAUNCH, "driver", settings_file, *cmd[1:]]
             journal.command(argv)
@@ -43,15 +48,18 @@ class HookCaller:
             )
             if not result.ok:
                 raise BuildError("build-failed", f"The build of {plan.name} failed with status {result.status}.")
+            # The library now raises the backend's warnings. Catching those is global, so threads take turns.
+            afterwards.enter_context(_CATCHING)
+            warned.append(afterwards.enter_context(warnings.catch_warnings(record=True)))
+            warnings.simplefilter("always")
 
         try:
             caller = BuildBackendHookCaller(str(project), self.backend.name, self.backend.path, run)
-            with warnings.catch_warnings(record=True) as warned:  # the library raises the backend's warnings here
-                warnings.simplefilter("always")
+            with afterwards:
                 answer = getattr(caller, hook)(*arguments, {"--build-option": list(plan.flags)} if plan.flags else None)
         except (BackendUnavailable, HookMissing, ValueError, FileNotFoundError) as error:
             journal.log(getattr(error, "traceback", "") or repr(error))
             raise BuildError("build-failed", f"The backend {self.backend.name} did not answer: {error}") from None
-        for warning in warned:
+        for warning in warned[0]:
             on_line(f"{warning.filename}:{warning.lineno}: {warning.message}")
         return answer

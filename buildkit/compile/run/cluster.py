@@ -3,34 +3,41 @@
 import asyncio
 import threading
 import time
+import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from buildkit import __version__
-from buildkit.base.errors import Notice
+from buildkit.base import dask_client
+from buildkit.base.errors import Notice, Refusal
 from buildkit.compile.command import ObservedCommand
 from buildkit.compile.context import CompileContext
 from buildkit.compile.run import packed_job, remote
 from buildkit.compile.run.jobs import Job
 from buildkit.compile.run.progress import GraphProgress
-from buildkit.compile.run.worker import keep_object
+from buildkit.compile.run.worker import JobResult
 from buildkit.model.compilation import Outcome
 
 _BATCH = 8 << 20
 _TRIES = 3  # a unit that kills its workers must not take them all, nor a worker that refuses units see them all
-_THREADS = 256
+_CONNECT_SECONDS = 10
 _PATIENCE = 20  # seconds, for any one answer of the scheduler's, and for the last worker to come back
 _PASSED_ON = ("PATH", "LD_LIBRARY_PATH", "TMPDIR")
 
 
-def can_travel(job: Job) -> bool:
-    """The project's own command holds this machine's paths, and a precompiled header is good only where it was made."""
-    return bool(job.fast and job.plain and not job.after)
+def connect(context: CompileContext, progress: GraphProgress) -> "Cluster | None":
+    """The cluster that --scheduler names. One that cannot be reached is announced, and the build goes on."""
+    try:
+        client = dask_client.connect(str(context.spec.options.scheduler), _CONNECT_SECONDS)
+    except Refusal as error:
+        context.journal.warn(Notice(error.id, f"{error.message.rstrip('.')}. The build goes on here.", error.fix))
+        return None
+    warnings.filterwarnings("ignore", "Sending large graph")
+    return Cluster(client, context, progress)
 
 
 class Cluster:
@@ -43,47 +50,59 @@ class Cluster:
         self._running: dict[str, list[int]] = {}  # the memory of each unit
         self._supplying: dict[str, threading.Lock] = {}
         self._refusals: Counter[str] = Counter()  # of each worker, since its last object
-        self._queue: list[int] = []
+        self._queue: dict[Path, float] = {}  # the expected seconds of each waiting job
         self._asked_at, self._is_stopping, self._is_lost = 0.0, False, False
         self._awaited_until, self._unit_memory = 0.0, 1
-        self.outcomes: dict[int, Outcome] = {}
-        self.failed: set[int] = set()  # as compiles
+        self._outcomes: list[Outcome] = []
+        self._left = 0  # units that no worker has tried to the end
 
-    @contextmanager
-    def working_on(self, jobs: dict[int, Job]) -> Iterator[None]:
-        """Compile these, longest first, while the block runs, and wait for them at its end."""
-        self._queue = sorted(jobs, key=lambda at: -jobs[at].seconds)
-        with ThreadPoolExecutor(_THREADS) as pool:
-            try:
-                sent = [pool.submit(self._send, at, jobs[at]) for at in list(self._queue)]
-                yield
-                for each in sent:
-                    each.result()
-            finally:
-                self._is_stopping = True
+    def compile(self, job: Job) -> JobResult | None:
+        """Wait for a worker's object. None leaves the job to this machine, which also shows a unit's errors."""
+        answer = self._send(job)
+        if not (answer and answer.outcome):
+            self._left += 1
+        if not (answer and answer.outcome and answer.outcome.status == "compiled"):
+            return None
+        assert job.fast
+        job.fast.output.write_bytes(answer.content)
+        with self._change:
+            self._outcomes.append(answer.outcome)
+            self._refusals[answer.outcome.worker or ""] = 0
+            self._context.journal.note(f"{job.name} was compiled on {answer.outcome.worker}")
+        return JobResult(answer.outcome, answer.said, job.fast.output)
 
-    def _send(self, at: int, job: Job) -> None:
+    def stop(self) -> None:
+        """Have each call of `compile` return soon."""
+        self._is_stopping = True
+
+    def close(self) -> None:
+        with suppress(Exception):  # a scheduler that has gone silent
+            self._client.close(timeout=5)
+        if self._left:
+            message = f"No worker has compiled {self._left} of the units, so they were left to this machine."
+            fix = "Start the workers before the build. docs/teams.md says which units always stay here."
+            self._context.journal.warn(Notice("no-workers", message, fix))
+
+    def _send(self, job: Job) -> remote.Returned | None:
+        """The answer of the first worker that has compiled it, or has found an error in it."""
         packed = None
         refusing: set[str] = set()
         for _ in range(_TRIES):
-            with self._placed(at, job, refusing) as worker:
+            with self._placed(job, refusing) as worker:
                 if not worker or not (packed := packed or self._pack(job)):
-                    return
+                    return None
                 started = time.time()
                 answer = self._ask(worker, *packed)
-            if answer and answer.outcome and answer.outcome.status == "compiled":
-                self._received(at, job, answer, replace(answer.outcome, start=started, worker=worker))
-                return
-            if answer and answer.outcome and answer.outcome.status == "failed":
-                self.failed.add(at)
-                return  # this machine tries the project's own command, and shows its errors
+            if answer and answer.outcome and answer.outcome.status in ("compiled", "failed"):
+                return replace(answer, outcome=replace(answer.outcome, start=started, worker=worker))
             if answer and not answer.outcome and packed[0].is_tied:
-                return
+                return None
             if answer and not answer.outcome:
                 refusing.add(worker)
                 self._pass_over(worker, job, answer.said)
             else:
                 self._context.journal.note(f"{job.name} was lost with {worker}, or killed there, and runs again")
+        return None
 
     def _pack(self, job: Job) -> tuple[packed_job.PackedJob, dict[str, Path]] | None:
         """Of the variables, only those go that can change the object, or that find the compiler's parts."""
@@ -92,16 +111,6 @@ class Cluster:
         env = {name: value for name, value in job.plain.env.items() if name in names}
         with self._packing:
             return packed_job.pack(job, env, self._context)
-
-    def _received(self, at: int, job: Job, answer: remote.Returned, outcome: Outcome) -> None:
-        assert job.fast
-        job.fast.output.write_bytes(answer.content)
-        keep_object(job, job.fast.output, outcome)
-        with self._change:
-            self.outcomes[at], self._refusals[outcome.worker or ""] = outcome, 0
-            self._context.journal.note(f"{job.name} was compiled on {outcome.worker}")
-            self._context.diagnostics.log_run(job.fast.argv, answer.said)
-        self._progress.finished(at, outcome.seconds)
 
     def _ask(self, worker: str, packed: packed_job.PackedJob, blobs: dict[str, Path]) -> remote.Returned | None:
         """None when the worker was lost."""
@@ -155,20 +164,19 @@ class Cluster:
         return int(min(threads, max(limit // self._unit_memory, 1)) if limit else threads)
 
     @contextmanager
-    def _placed(self, at: int, job: Job, refusing: Collection[str]) -> Iterator[str | None]:
-        """A worker, in this unit's turn. None when there is no fit one at all."""
+    def _placed(self, job: Job, refusing: Collection[str]) -> Iterator[str | None]:
+        """A worker, when no longer unit is waiting. None when there is no fit one at all."""
         with self._change:
-            if at not in self._queue:
-                self._queue.insert(0, at)
+            self._queue[job.entry] = job.seconds
             while True:
                 may_return = not self._look() and time.monotonic() < self._awaited_until
                 fit = {name: each for name, each in self._fit().items() if name not in refusing}
-                memory = job.expected_memory(self.outcomes.values())
-                worker = self._roomiest(fit, memory) if self._queue[0] == at else None
+                memory = job.expected_memory(self._outcomes)
+                worker = self._roomiest(fit, memory) if job.seconds == max(self._queue.values()) else None
                 if worker or not (fit or may_return) or self._is_stopping:
                     break
                 self._change.wait(1)
-            self._queue.remove(at)
+            del self._queue[job.entry]
             self._unit_memory = max(memory, 1)
             self._running.setdefault(worker or "", []).append(memory)
             self._change.notify_all()

@@ -1,4 +1,4 @@
-"""The jobs of the ninja graph, as the planner hands them to the workers."""
+"""The jobs of a graph, as the planner hands them to the workers."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Command:
 
 @dataclass(frozen=True)
 class Job:
-    """One edge of the graph."""
+    """One compile."""
 
     name: str  # the source, for people
     kind: str  # cuda, cxx or pch
@@ -33,17 +33,16 @@ class Job:
     fast: Command | None
     plain: Command | None  # the project's own; a precompiled header has none
     accelerators: tuple[str, ...] = ()
-    after: tuple[int, ...] = ()  # the job that makes its precompiled header
     seconds: float = 0  # estimates
     memory: int = 0
     is_measured: bool = False
-    is_guess: bool = False  # whether the project may never ask for its object
+
+    @property
+    def can_travel(self) -> bool:
+        """Whether another machine may run it. The project's own command and a precompiled header belong to this one."""
+        return bool(self.fast and self.plain and "pch" not in self.accelerators)
 
     def expected_memory(self, finished: Iterable[Outcome]) -> int:
         """Its own last measurement, else the largest of its kind so far with a margin, else the recipe's estimate."""
         largest = max((each.peak_memory for each in finished if each.kind == self.kind), default=0)
         return self.memory if self.is_measured or not largest else int(1.25 * largest)
-
-    def stops_the_build(self, status: str) -> bool:
-        """Whether this outcome is fatal. A unit can do without its precompiled header."""
-        return status in ("failed", "killed") and self.plain is not None and not self.is_guess

@@ -1,8 +1,8 @@
 """How far a graph has come, and how long the rest will take."""
 
 import os
-import threading
 import time
+from collections.abc import Hashable
 
 from buildkit.base.errors import Notice
 from buildkit.base.events import Progress
@@ -17,19 +17,27 @@ LONG_SECONDS = 300
 class GraphProgress:
     """A job that an earlier build has measured keeps its time. A guess is scaled by how the finished ones' held."""
 
-    def __init__(self, jobs: dict[int, Job], context: CompileContext, *, has_announced: bool = False) -> None:
-        self._jobs = dict(sorted(jobs.items(), key=lambda item: -item[1].seconds))
-        self._context, self._lock, self._began = context, threading.Lock(), time.monotonic()
-        self._took: dict[int, float] = {}
+    def __init__(self, context: CompileContext, *, has_announced: bool = False) -> None:
+        self._context, self._began = context, 0.0
+        self._jobs: dict[Hashable, Job] = {}
+        self._took: dict[Hashable, float] = {}
         self.width, self.has_announced = context.spec.plan.jobs, has_announced
 
-    def finished(self, at: int, seconds: float) -> None:
-        with self._lock:
-            self._took[at] = seconds
-        self.show()
+    def add(self, key: Hashable, job: Job) -> None:
+        self._jobs[key] = job
 
-    def show(self) -> None:
-        with self._lock:
+    def begin(self) -> None:
+        """Show it from now on, since all jobs are known."""
+        self._jobs = dict(sorted(self._jobs.items(), key=lambda item: -item[1].seconds))
+        self._began = time.monotonic()
+        self._show()
+
+    def finished(self, key: Hashable, seconds: float) -> None:
+        self._took[key] = seconds
+        self._show()
+
+    def _show(self) -> None:
+        if self._began and self._jobs:
             waiting = [job for at, job in self._jobs.items() if at not in self._took]
             left = self.seconds_left(time.monotonic() - self._began)
             if left and left > LONG_SECONDS and not self.has_announced:

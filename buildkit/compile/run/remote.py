@@ -12,7 +12,7 @@ from buildkit.base.context import Context
 from buildkit.compile.command import ObservedCommand
 from buildkit.compile.run.jobs import Command
 from buildkit.compile.run.packed_job import PackedJob, Roots, blob_name, examine, located, moved
-from buildkit.compile.run.worker import LoneJob
+from buildkit.compile.run.worker import Worker
 from buildkit.compile.trace.inputs import Fingerprints
 from buildkit.model.compilation import Outcome
 
@@ -60,9 +60,8 @@ def compile_packed(packed: PackedJob, version: str) -> Returned:
         choices = [in_place, copies] if in_place != copies and all(map(os.path.isdir, in_place)) else [copies]
         if not (command := next(filter(None, (_if_alike(packed, roots) for roots in choices)), None)):
             return Returned(said="its compiler, toolkit or system headers are not this machine's")
-        job = LoneJob(replace(packed.job, fast=command), scratch / "graph", context.env)
-        outcome, said = job.wait()
-        return Returned(outcome, job.made.read_bytes() if job.made.is_file() else b"", said)
+        result = Worker(replace(packed.job, fast=command), scratch / "0.job", context.env).wait()
+        return Returned(result.outcome, result.made.read_bytes() if result.made else b"", result.said)
 
 
 def _if_alike(packed: PackedJob, roots: Roots) -> Command | None:

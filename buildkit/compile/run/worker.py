@@ -1,4 +1,4 @@
-"""One edge of the ninja graph: wait for memory, try the fast command, and fall back to the project's own."""
+"""One job in a process of its own: it tries the fast command, falls back on the project's own, and measures them."""
 
 from __future__ import annotations
 
@@ -8,54 +8,40 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from buildkit.base import files, owners, process, schema
-from buildkit.base.claims import claimed
 from buildkit.compile.run.jobs import Command, Job
 from buildkit.model.compilation import Outcome
 
 _KILLED = re.compile(r"\bKilled\b|signal 9\b|out of memory|[Cc]annot allocate memory|memory exhausted|bad_alloc")
 
 
-def main(graph: Path, number: int, budget: int) -> int:
-    """Run one job of the graph in this folder, within `budget` bytes for all jobs."""
-    job = schema.read_own(Job, graph / f"{number}.job")
-    assert job
-    threading.Thread(target=_end_with_buildkit, args=(graph,), daemon=True).start()
-    with _admitted(job, graph, number, budget):
-        start = time.time()
-        status, made, output = _compile(job, graph / f"{number}.fast.log")
-    outcome = Outcome(job.name, job.kind, status, job.accelerators, start, round(time.time() - start, 2), *_usage())
-    if made:
-        keep_object(job, made, outcome)
-    files.write(graph / f"{number}.outcome", schema.to_json(outcome))
-    if made or not job.is_guess:
-        sys.stdout.buffer.write(output.encode("utf-8", "replace") + b"\n")
-    if job.stops_the_build(status):
-        return 1
-    (graph / f"{number}.done").touch()
-    return 0
+@dataclass(frozen=True)
+class JobResult:
+    """How a job went."""
+
+    outcome: Outcome
+    said: str  # by its last command
+    made: Path | None = None
+    fast_failure: str | None = None  # what the fast command said, if it failed
 
 
-class LoneJob:
-    """One job in a worker process of its own, outside any graph. It starts at once."""
+class Worker:
+    """It starts at once. `file` is a name for the job's description, at the top of a scratch folder."""
 
-    def __init__(self, job: Job, folder: Path, env: process.Environment) -> None:
-        self._folder, self.made = folder, folder / "entry/0.o"
-        files.remove(folder)
-        files.write(folder / "0.job", schema.to_json(replace(job, entry=self.made.parent)))
-        self.began = (folder / "0.job").stat().st_ctime_ns
-        argv = process.own_module("buildkit.compile.run.worker", "0", "0")
-        self._child = process.start(argv, env=env, cwd=folder, interactive=False)
+    def __init__(self, job: Job, file: Path, env: process.Environment) -> None:
+        self._job, self._file = job, file
+        file.with_suffix(".result").unlink(missing_ok=True)
+        files.write(file, schema.to_json(job))
+        self.began = file.stat().st_ctime_ns
+        self._child = process.start(process.own_module("buildkit.compile.run.worker", file), env=env, cwd=file.parent)
 
-    def wait(self) -> tuple[Outcome | None, str]:
-        """How it went, and what the compiler said."""
-        said = process.watch(self._child, None).output
-        return schema.read_own(Outcome, self._folder / "0.outcome"), said
+    def wait(self) -> JobResult:
+        ended, job = process.watch(self._child, None), self._job
+        lost = Outcome(job.name, job.kind, "killed" if _was_killed(ended) else "failed", job.accelerators, time.time())
+        return schema.read_own(JobResult, self._file.with_suffix(".result")) or JobResult(lost, ended.output)
 
     def stop(self) -> None:
         if self._child.returncode is None:
@@ -71,29 +57,32 @@ def keep_object(job: Job, made: Path, outcome: Outcome) -> None:
         (partial / "outcome.json").write_text(schema.to_json(outcome), encoding="utf-8")
 
 
-def _end_with_buildkit(graph: Path) -> None:
+def main(file: Path) -> None:
+    """Run the job that this file describes, and write its result beside it."""
+    job = schema.read_own(Job, file)
+    assert job
+    threading.Thread(target=_end_with_buildkit, args=(file.parent,), daemon=True).start()
+    start, command, fast_failure = time.time(), job.fast or job.plain, None
+    assert command
+    result, said = _run(command)
+    if job.fast and job.plain and not result.ok and not _was_killed(result):
+        command, fast_failure = job.plain, said
+        result, said = _run(command)
+    if result.ok:
+        status = "compiled" if fast_failure is None else "plain"
+    else:
+        status = "killed" if _was_killed(result) else "failed"
+    outcome = Outcome(job.name, job.kind, status, job.accelerators, start, round(time.time() - start, 2), *_usage())
+    made = command.output if result.ok else None
+    files.write(file.with_suffix(".result"), schema.to_json(JobResult(outcome, said, made, fast_failure)))
+
+
+def _end_with_buildkit(scratch: Path) -> None:
     """Stop when the owner of the scratch folder has ended. Killed outright, it cannot stop its compilers."""
-    while owners.status(graph.parent.name) != "ended":
+    while owners.status(scratch.name) != "ended":
         time.sleep(1)
     process.kill_descendants(os.getpid())
     os._exit(1)
-
-
-def _compile(job: Job, fast_log: Path) -> tuple[str, Path | None, str]:
-    """The outcome's status, the object, and what the compiler said."""
-    if job.fast:
-        result, output = _run(job.fast)
-        if result.ok:
-            return "compiled", job.fast.output, output
-        if _was_killed(result):
-            return "killed", None, output
-        fast_log.write_text(output, encoding="utf-8")
-    if not job.plain:
-        return "failed", None, ""
-    result, output = _run(job.plain)
-    if not result.ok:
-        return "killed" if _was_killed(result) else "failed", None, output
-    return "plain" if job.fast else "compiled", job.plain.output, output
 
 
 def _run(command: Command) -> tuple[process.Result, str]:
@@ -118,24 +107,5 @@ def _usage() -> tuple[int, float]:
     return used.ru_maxrss * 1024, round(used.ru_utime + used.ru_stime, 2)
 
 
-@contextmanager
-def _admitted(job: Job, graph: Path, number: int, budget: int) -> Iterator[None]:
-    """Start when this job's memory fits beside that of the running ones. Alone, it always starts."""
-    ticket = graph / f"{number}.running"
-    while True:
-        with claimed(graph / "admission"):
-            taken = sum(int(files.read_or_empty(path) or 0) for path in graph.glob("*.running"))
-            outcomes = (schema.read_own(Outcome, path) for path in graph.glob("*.outcome"))
-            needed = job.expected_memory(filter(None, outcomes))
-            if not taken or taken + needed <= budget:
-                ticket.write_text(str(needed))
-                break
-        time.sleep(0.5)
-    try:
-        yield
-    finally:
-        ticket.unlink()
-
-
 if __name__ == "__main__":
-    sys.exit(main(Path(os.getcwd()), int(sys.argv[1]), int(sys.argv[2])))
+    main(Path(sys.argv[1]))

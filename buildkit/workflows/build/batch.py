@@ -95,6 +95,11 @@ def choose(texts: Sequence[str], files: Sequence[str], options: Options, context
 def batch_of(whole: "WholeRequest", options: Options) -> Batch:
     """Resolve it."""
     requests, solution = whole.resolve()
+    if len(requests) > 1:
+        from buildkit.workflows.build.ahead import Ahead
+
+        ahead = Ahead(requests, whole.uv.context)
+        requests = [replace(each, ahead=ahead) for each in requests]
     solution = solution if whole.installs_first and options.install else Solution()
     return Batch(requests, whole.uv.context, options, whole.listed, tuple(whole.needs), solution, whole.uv)
 

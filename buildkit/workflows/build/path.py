@@ -31,6 +31,8 @@ def build(request: BuildRequest, context: Context) -> BuildResult:
     """Try the candidates in order, until the wheel of one is verified and installed. The record is kept in any case."""
     with recording(blank(request.target, request.options), request.label, context) as done, ExitStack() as turn:
         context = replace(context, journal=done.journal)
+        if request.ahead:
+            request.ahead.wait_for(request, context.journal)
         done.resolution = resolve(request, context, Purpose.BUILD)
         candidates = done.resolution.candidates
         while not done.installed:
@@ -40,7 +42,7 @@ def build(request: BuildRequest, context: Context) -> BuildResult:
                 turn.close()
                 turn.enter_context(candidate.begin())
             try:
-                done.obtained = candidate.obtain()
+                done.obtained = request.ahead.obtain(request, candidate) if request.ahead else candidate.obtain()
                 if done.obtained:
                     wheel = done.obtained.wheel_or_raise()
                     with turn_at_target(wheel) as scratch, start_loader(wheel, scratch) as loader:

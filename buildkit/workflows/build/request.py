@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name
 
@@ -18,6 +19,9 @@ from buildkit.model.stored.manifest import Extension
 from buildkit.source.recipes.projects import FoundProject
 from buildkit.source.targets import parse_target
 from buildkit.source.wheel_metadata import project_name
+
+if TYPE_CHECKING:
+    from buildkit.workflows.build.ahead import Ahead
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class BuildRequest:
     entry: Extension | None = None  # of the buildkit.toml that asks for it
     refusal: BuildkitError | None = None  # that was found before its turn
     needs_toolchain: bool = False  # even if a cached wheel could do without, as for a bundle
+    ahead: "Ahead | None" = None  # which may compile it before its turn
     python: Python | None = None  # the target, where it has just been probed
     shared: Request = field(default_factory=Request)  # what the rest of the command asks of the dependencies
 
