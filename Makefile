@@ -5,7 +5,7 @@ TORCH_PYTHON ?= $(PYTHON)
 # The demo takes a CUDA torch where there is an nvcc, and shows the fallback on a CPU torch elsewhere.
 DEMO_TORCH := $(if $(shell command -v nvcc),cuda13,cpu)
 
-.PHONY: demo test test-heavy test-all test-gpu test-windows corpus fuzz stress history snapshot lint bench bench-edit bench-cluster bench-dependencies bench-limits
+.PHONY: demo test test-heavy test-long test-all test-gpu test-windows corpus fuzz stress history snapshot lint bench bench-edit bench-cluster bench-dependencies bench-limits
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -20,10 +20,13 @@ demo: .venv/ready
 	$(BIN)/buildkit report last
 
 test: .venv/ready
-	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "not slow and not heavy"
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "not slow and not heavy and not long"
 
 test-heavy: .venv/ready
-	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "slow or heavy" --durations=10
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "(slow or heavy) and not long" --durations=10
+
+test-long: .venv/ready
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m long --durations=10
 
 test-all: lint test test-heavy
 

@@ -10,12 +10,13 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
 import platformdirs
 
-from benchmarks import apex_shaped
+from benchmarks import apex_shaped, many_cores, one_unit
 from benchmarks.compare import compare_wheels
 from benchmarks.measure import Cost, environment, measure
 from benchmarks.upstream import ARCH, build_upstream, complete_toolkit
@@ -28,6 +29,7 @@ _DATA = "import torch; torch.manual_seed(0); x = torch.rand(200, 3); i = torch.r
 # Each project, with a call of its CPU operators where it has any.
 PROJECTS = {
     apex_shaped.NAME: apex_shaped.CHECK,
+    one_unit.NAME: one_unit.CHECK,
     "torch-scatter": _DATA
     + "import torch_scatter as m; print([t.tolist() for t in (*m.scatter_max(x, i, 0), m.segment_coo(x, i))])",
     "torch-cluster": _DATA
@@ -35,9 +37,11 @@ PROJECTS = {
     "causal-conv1d": "",
     "gsplat": "",  # 20 CUDA files
 }
+GENERATED: dict[str, Callable[[Path], Path]] = {apex_shaped.NAME: apex_shaped.write, one_unit.NAME: one_unit.write}
 # It names nine architectures. One of its files stands for the rest, which would take most of an hour on two cores.
 HARD_CODED = {"causal-conv1d": "csrc/causal_conv1d_fwd.cu"}
 WARM_RUNS = 5
+MANY_CORES = 16
 
 
 def main() -> None:
@@ -59,6 +63,7 @@ def main() -> None:
                 f"| {name} | {who} | {cost.wall:.0f} | {cost.cpu:.0f} |"
                 f" {cost.peak_mb:.0f} | {wheel.stat().st_size / 1e6:.1f} |"
             )
+        print(f"{name}: {_profile(folder / 'buildkit', ours)}")
         # pip's wall time counts for no more than its CPU time, in case the machine was busy.
         gains.append(min(theirs.wall, theirs.cpu) / ours.wall)
         first, *warm = (_warm(name, folder) for _ in range(1 + WARM_RUNS))
@@ -83,6 +88,17 @@ def main() -> None:
     print(f"Geometric mean: {statistics.geometric_mean(gains):.2f}x; least: {min(gains):.2f}x.")
 
 
+def _profile(out: Path, cost: Cost) -> str:
+    """Where the cold build's CPU time went, and what more cores would make of it. Links count as no compiles."""
+    record = json.loads(min((out / "home/records").glob("*.json")).read_text(encoding="utf-8"))
+    rest = cost.cpu - sum(each["cpu_seconds"] for each in record["compilation"]["outcomes"])
+    chain, replayed = many_cores.longest_chain(record), many_cores.replayed(record, MANY_CORES)
+    return (
+        f"{rest:.0f} CPU s, or {rest / cost.cpu:.0%}, are no compile. Replayed on {MANY_CORES} cores it takes"
+        f" {replayed:.0f} s, and its longest chain of compiles {chain:.0f} s."
+    )
+
+
 def _spread(seconds: list[float]) -> str:
     return f"{statistics.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
 
@@ -97,8 +113,8 @@ def _upstream(name: str, python: Path, out: Path, *, reuse: bool, one_arch: bool
         return cost
     with tempfile.TemporaryDirectory() as temporary:
         source, context = Path(temporary, "source"), Context.create(os.environ, root=temporary)
-        if name == apex_shaped.NAME:
-            apex_shaped.write(source)
+        if name in GENERATED:
+            GENERATED[name](source)
         else:
             request = BuildRequest(name, Options(python=str(python), arch=ARCH))
             planned_compile(request, context).source.copy_to(source)
@@ -112,8 +128,8 @@ def _buildkit(name: str, python: Path, out: Path, *, reuse: bool) -> Cost:
         return cost
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir(parents=True)
-    if name == apex_shaped.NAME:
-        apex_shaped.write(out.parent / "source")
+    if name in GENERATED:
+        GENERATED[name](out.parent / "source")
     cost = _run(name, out.parent, "--no-install", "--out", str(out), python=python)
     (out / "cost.json").write_text(json.dumps(asdict(cost)))
     return cost
@@ -132,7 +148,7 @@ def _run(name: str, folder: Path, *flags: str, python: Path | None = None) -> Co
         "-m",
         "buildkit",
         "build",
-        str(folder / "source") if name == apex_shaped.NAME else name,
+        str(folder / "source") if name in GENERATED else name,
         "--from-source",
         "--arch",
         ARCH,

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import filelock
@@ -32,6 +33,16 @@ _LEAKY = (
 )
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Take the mark `long(after=N)` off a test's first N cases."""
+    seen = Counter()
+    for item in items:
+        seen[item.function] += 1
+        if (mark := item.get_closest_marker("long")) and seen[item.function] <= mark.kwargs.get("after", 0):
+            item.own_markers.remove(mark)
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith(_LEAKY) or name in ("CC", "CXX", "CFLAGS", "CXXFLAGS")]:
@@ -44,15 +55,21 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def warm_home(tmp_path_factory):
-    """A home that has built once for the CPU torch, so that each test need not probe that torch again."""
+    """A home that has built once for a torch, so that each test need not probe that torch again."""
     base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "warm"
     clean = {name: value for name, value in os.environ.items() if not name.startswith(_LEAKY)}
 
-    def make():
+    def make(stack):
+        folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / f"warm-{stack}"
         with filelock.FileLock(folder.with_suffix(".lock")):
             if not folder.exists():
-                words = [kit.tiny_project(folder / "tiny"), "--python", envs.overlay("cpu", folder / "env")]
+                words = [
+                    kit.tiny_project(folder / "tiny"),
+                    "--python",
+                    envs.overlay(stack, folder / "env"),
+                    "--mode",
+                    "cpp",
+                ]
                 settings = {"BUILDKIT_HOME": str(folder / "home"), "CCACHE_DISABLE": "1"}
                 subprocess.run([*kit.BUILDKIT, "build", *words], env=clean | settings, check=True, capture_output=True)
         return Home.at(folder / "home")
@@ -67,9 +84,9 @@ def target(tmp_path, home, warm_home):
 
     def make(stack=None, name=None):
         try:
-            for part in ("facts", "tools") if stack == "cpu" else ():
+            for part in ("facts", "tools") if stack in ("cpu", "cuda13") else ():
                 if not (home.cache / part).exists():
-                    shutil.copytree(warm_home().cache / part, home.cache / part)
+                    shutil.copytree(warm_home(stack).cache / part, home.cache / part)
             return envs.overlay(stack, tmp_path / (name or f"env{next(numbers)}"))
         except envs.Missing as missing:
             kit.lacking(missing)

@@ -7,13 +7,10 @@ import pytest
 
 from buildkit.cli.arguments import build_parser
 from tests.support import apex
-from tests.support.kit import ROOT, buildkit, tiny_project, write, zipped
+from tests.support.kit import ROOT, tiny_project, write, zipped
+from tests.support.manual import blocks, follow
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
 
 
 def anchors(page):
@@ -34,17 +31,6 @@ def test_each_command_parses():
     assert len(commands) > 50
     for each in commands:
         assert build_parser().parse_args(shlex.split(each.partition(" > ")[0], comments=True)).handler, each
-
-
-def follow(guide, environment, folder):
-    """Run a guide's console blocks. Each line that it shows must be printed, but for its numbers and paths."""
-    steps = "".join(blocks(ROOT / "docs" / guide, "console")).split("$ buildkit ")[1:]
-    assert steps
-    for command, *shown in map(str.splitlines, steps):
-        said = buildkit(*shlex.split(command), cwd=folder, env={"VIRTUAL_ENV": environment}, code=None).said
-        for line in shown:
-            words = (r"\S+" if re.search(r"[\d/]", word) else re.escape(word) for word in line.split())
-            assert re.search(" +".join(words), said), f"{command}: {line}\n{said}"
 
 
 @pytest.mark.heavy

@@ -21,6 +21,7 @@ def test_a_closed_or_full_stdout(words):
     assert full.returncode == 3 and "No space left" in full.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full", "<&- >&- 2>&-"])
 def test_a_build_goes_on_without_its_streams(redirection, target, tmp_path):
     env, project = target("cpu"), python_project(tmp_path / "pkg", {"pkg.py": "v = 1"})

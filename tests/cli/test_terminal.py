@@ -32,6 +32,7 @@ def on_terminal(*words, cwd=None):
     return [line for line in inert(said.decode()).split("\n") if not re.match(r"\[\d", line)]
 
 
+@pytest.mark.slow
 def test_a_fallback_fits_says_each_thing_once_and_ends_with_its_cure(target, apex):
     env = target("cpu")
     lines = on_terminal("build", "apex", "--source", apex, "--python", env)
@@ -42,6 +43,7 @@ def test_a_fallback_fits_says_each_thing_once_and_ends_with_its_cure(target, ape
     assert subprocess.run(command, shell=True, cwd="/").returncode == 0
 
 
+@pytest.mark.slow
 def test_a_success_is_named_after_its_project_and_ends_with_the_next_step(target, tmp_path):
     env, project = target("cpu"), tiny_project(tmp_path / "checkout")
     last = buildkit("build", ".", "--no-install", "--python", env, cwd=project).out.splitlines()[-1]
@@ -50,6 +52,7 @@ def test_a_success_is_named_after_its_project_and_ends_with_the_next_step(target
     assert buildkit("build", ".", "--python", env, cwd=project).out.endswith(" -c 'import torch, tiny'\n")
 
 
+@pytest.mark.slow
 def test_a_compilers_error_wraps_between_words_and_starts_with_its_place(target, tmp_path):
     words = " ".join(["unbroken"] * 20)
     lines = on_terminal(
@@ -59,6 +62,7 @@ def test_a_compilers_error_wraps_between_words_and_starts_with_its_place(target,
     assert re.search(r"^\S*other.cpp:2:\d+:\s+error:\D+?(\sunbroken){20}", "\n".join(lines), re.MULTILINE)
 
 
+@pytest.mark.slow
 def test_a_failures_report_starts_with_the_cause_and_the_cure(target, tmp_path):
     build(tiny_project(tmp_path / "tiny", "#include <boost/absent.hpp>"), target("cpu"), code=5)
     paragraphs = [line for line in buildkit("report").out.splitlines() if line and not line.startswith("#")]

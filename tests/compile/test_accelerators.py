@@ -134,7 +134,8 @@ BASE = "namespace at { struct Tensor { int size() const; operator bool() const; 
         ("struct Leaf; Leaf* make();", "struct Leaf { ~Leaf(); };", "void f() { delete make(); }", False),
         *(
             (
-                "struct Top {}; namespace py { struct Mid : Top {}; } namespace c { struct Mid {}; struct Leaf; Leaf* make(); }",
+                "struct Top {}; namespace py { struct Mid : Top {}; }"
+                "namespace c { struct Mid {}; struct Leaf; Leaf* make(); }",
                 f"namespace c {{ struct Leaf : {base} {{}}; }}",
                 "int pick(Top*); int pick(void*); int f() { return pick(c::make()); }",
                 base == "Mid",

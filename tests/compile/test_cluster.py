@@ -37,6 +37,7 @@ def hiding(*folders):
     return [*words, "".join(f"mount -t tmpfs none '{each}' && " for each in folders) + 'exec "$@"', "-"]
 
 
+@pytest.mark.long
 def test_two_workers_with_no_shared_disk_and_one_killed_give_the_local_wheel(target, nvcc13, tmp_path):
     env, project, homes = target("cuda13"), kernels(tmp_path / "tiny"), (tmp_path / "kept", tmp_path / "killed")
     words = [project, "--python", env, "--arch", "8.6", "--no-cache", "--no-install", "--json"]
@@ -86,6 +87,7 @@ def test_the_only_worker_may_come_back(target, tmp_path):
     assert all(workers_of(json.loads(Path(said["record"]).read_text()))) and not said["warnings"]
 
 
+@pytest.mark.long
 def test_with_no_workers_or_no_scheduler_it_goes_on_here(target, tmp_path):
     env, project = target("cpu"), tiny_project(tmp_path / "tiny")
     with clusters.running() as cluster:
@@ -103,6 +105,7 @@ def test_units_are_placed_by_memory(target, tmp_path):
     assert first["worker"] and second["worker"] and second["start"] >= first["start"] + first["seconds"]
 
 
+@pytest.mark.long
 def test_what_a_worker_could_not_repeat_stays_here(target, tmp_path):
     env, project = target("cpu"), tiny_project(tmp_path / "tiny")
     wrapper = script(tmp_path / "site/g++", f'exec {tool("g++")} $SITE_FLAGS "$@"')
@@ -112,6 +115,7 @@ def test_what_a_worker_could_not_repeat_stays_here(target, tmp_path):
     assert python_says(env, "import torch, tiny; print(tiny.answer)") == "5"
 
 
+@pytest.mark.long
 def test_a_scheduler_that_falls_silent_is_given_up(target, tmp_path):
     env, project = target("cpu"), tiny_project(tmp_path / "tiny")
     with clusters.running(tmp_path / "worker") as cluster:

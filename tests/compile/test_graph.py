@@ -28,7 +28,7 @@ def test_caches(target, tmp_path, home):
     assert again.json["unchanged"] and "verify" not in again.record["timings"]
     next(envs.site_of(env).glob("tiny*.so")).write_bytes(b"damaged")
     mended = build(project, env)
-    assert mended.json["cached"] and python_says(env, "import torch, tiny; print(tiny.answer)") == "42"
+    assert mended.json["cached"] and python_says(env, "import tiny; print(tiny.answer)") == "42"
     assert not build(project, env, env={"TINY_SWITCH": "1"}).json["cached"]
     edit(project / "other.cpp", "return 1", "return 2")
     assert statuses(build(project, env)) == {"module.cpp": "cached", "other.cpp": "compiled"}
@@ -68,8 +68,9 @@ def test_units_wait_for_memory(target, tmp_path):
     assert second["start"] >= first["start"] + first["seconds"] - 0.05
 
 
+@pytest.mark.long(after=2)
 @pytest.mark.slow
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL, signal.SIGTERM])
 def test_an_interrupted_build_leaves_a_record_and_no_compiler_and_resumes(sent, target, tmp_path, home):
     hang = f'case "$*" in *other.cpp*) [ -n "$HANG" ] && echo $$ > {tmp_path}/pid && exec sleep 100;; esac'
     env, project, compiler = target("cpu"), tiny_project(tmp_path / "tiny"), wrapped_compiler(tmp_path, hang)
@@ -98,7 +99,7 @@ def test_eight_processes_share_one_home_and_one_target(target, tmp_path):
     results = [json.loads(child.communicate()[0]) for child in children]
     assert [each["status"] for each in results] == ["succeeded"] * 8
     assert sum(not each["cached"] for each in results) == 1
-    assert python_says(env, "import torch, tiny; print(tiny.answer)") == "42"
+    assert python_says(env, "import tiny; print(tiny.answer)") == "42"
 
 
 def test_a_free_slot_goes_to_the_longest_job_that_fits():
@@ -141,7 +142,7 @@ def test_the_projects_of_a_repository_compile_at_the_same_time(target, tmp_path)
     record = json.loads(Path(builds[1]["record"]).read_text())
     assert {each["status"] for each in record["compilation"]["outcomes"]} <= {"compiled", "cached"}
     assert sum(" -c of_b.cpp" in each for each in record["commands"]) == 1
-    assert python_says(env, "import torch, tiny, second; print(second.answer)") == "42"
+    assert python_says(env, "import tiny, second; print(second.answer)") == "42"
 
 
 @pytest.mark.slow
@@ -151,4 +152,4 @@ def test_a_project_that_looks_for_an_earlier_one_is_built_as_in_its_turn(target,
     )
     repository, env = two_projects(tmp_path / "both", setup + "except ImportError:\n    pass"), target("cpu")
     build(repository, env, "--jobs", 2, env={"CXX": meeting_compiler(tmp_path, " -c *of_a.cpp", " -c *of_b.cpp")})
-    assert meetings(tmp_path) == 2 and python_says(env, "import torch, second; print(second.answer)") == "7"
+    assert meetings(tmp_path) == 2 and python_says(env, "import second; print(second.answer)") == "7"

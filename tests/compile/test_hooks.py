@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.support.kit import build, write
 
 SETUP = "from setuptools import setup\n{}\nsetup(name='plain', version='1', packages=[])\n"
@@ -17,6 +19,7 @@ def build_wheel(*arguments):
 """
 
 
+@pytest.mark.slow
 def test_what_the_backend_asks_for_is_there_when_it_builds(target, tmp_path):
     system = '[build-system]\nrequires = []\nbuild-backend = "own"\nbackend-path = ["."]\n'
     project = write(tmp_path / "plain", {"pyproject.toml": system, "own.py": BACKEND, "setup.py": SETUP.format("")})

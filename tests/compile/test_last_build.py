@@ -13,7 +13,7 @@ def answer(target):
 
     def built(project, env=default):
         build(project, env)
-        return int(python_says(env, "import torch, tiny; print(tiny.answer)"))
+        return int(python_says(env, "import tiny; print(tiny.answer)"))
 
     return built
 
@@ -35,6 +35,7 @@ def test_a_link_to_a_folder_that_now_leads_elsewhere(answer, tmp_path):
     assert answer(project) == 2
 
 
+@pytest.mark.long
 def test_a_compiler_script_inside_the_source(answer, tmp_path):
     project = with_flags(tmp_path / "tiny", "[]", setup="os.environ['CXX'] = os.path.abspath('tools/g++')")
     for number in (1, 2):
@@ -42,6 +43,7 @@ def test_a_compiler_script_inside_the_source(answer, tmp_path):
         assert answer(project) == number
 
 
+@pytest.mark.long
 def test_a_path_in_a_macro_however_it_is_spelled(answer, target, tmp_path):
     project = with_flags(tmp_path / "tiny", "['-D', 'P=' + sys.prefix]")
     text = "#define TEXT(x) #x\n#define OF(x) TEXT(x)\n#define ANSWER sizeof OF(P)\n"
@@ -49,6 +51,7 @@ def test_a_path_in_a_macro_however_it_is_spelled(answer, target, tmp_path):
     assert answer(project, target("cpu", "a")) + 5 == answer(project, target("cpu", "a_more"))
 
 
+@pytest.mark.long
 def test_a_setuptools_extension_beside_cmake_files_still_follows_its_headers(answer, tmp_path):
     outside = write(tmp_path / "outside", {"far.h": "#define ANSWER 1\n"})
     project = with_flags(tmp_path / "tiny", f"['-I{outside}']", "#include <far.h>\n", setup="TOOL = 'cmake'")

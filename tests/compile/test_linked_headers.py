@@ -10,6 +10,7 @@ setup(name="jit", version="1", ext_modules=[Extension("jit", ["c.cpp"], extra_co
 PROGRAM = "from torch.utils.cpp_extension import load\nprint(load('jit', ['c.cpp'], extra_cflags={flags}).answer())"
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.slow
 @pytest.mark.parametrize("command", ["build", "run"])
 def test_a_retargeted_link_is_noticed(command, target, tmp_path):

@@ -53,6 +53,7 @@ def test_more_cores_do_not_shorten_the_longest_unit():
     assert (counting.seconds_left(0), counting.seconds_left(100)) == (600, 500)
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_the_recipes_estimate_is_given_until_a_unit_has_been_measured(target, nvcc13, tmp_path):
     project, env = tiny_project(tmp_path / "tiny"), target("cuda13")

@@ -57,7 +57,10 @@ def project(tmp_path, target, request):
 
         def answer(*flags, module="ext", **variables):
             answer.ran = build(tree, env, *["--arch", "8.6"] * (suffix == "cu"), *flags, env=variables)
-            return python_says(env, f"import torch, {module}; print({module}.answer())")
+            needs_torch = suffix == "cu" or any("torch/" in text for text in contents.values())
+            return python_says(
+                env, f"{'import torch; ' if needs_torch else ''}import {module}; print({module}.answer())"
+            )
 
         answer.tree, answer.env = tree, env
         return answer
@@ -71,6 +74,7 @@ def counting(header):
     }
 
 
+@pytest.mark.long(after=2)
 @cuda
 @pytest.mark.parametrize(
     ("contents", "habit", "expected"),
@@ -118,6 +122,7 @@ def test_the_first_build(contents, habit, expected, project):
 HOST_ONLY = "#define NAMED <n.h>\n#ifndef __CUDA_ARCH__\n#include NAMED\n#endif\n" + SWITCH
 
 
+@pytest.mark.long(after=1)
 @cuda
 @pytest.mark.parametrize("place", ["n.h", "../outside/n.h"])
 def test_a_header_that_only_the_host_pass_reads(place, project):
@@ -128,6 +133,7 @@ def test_a_header_that_only_the_host_pass_reads(place, project):
     assert answer() == "[2, 0]"
 
 
+@pytest.mark.long
 @cuda
 @pytest.mark.parametrize("habit", ["", 'os.environ["NVCC_APPEND_FLAGS"] = "-t0"'])
 def test_nvccs_own_threads_hide_no_pass(habit, project):
@@ -138,6 +144,7 @@ def test_nvccs_own_threads_hide_no_pass(habit, project):
     assert answer() == "[2, 0]"
 
 
+@pytest.mark.long(after=1)
 @slow
 @pytest.mark.parametrize("flags", [[], ["--no-accel"]])
 def test_a_header_outside_the_project(flags, project):
@@ -156,6 +163,7 @@ def test_a_header_outside_the_project(flags, project):
     assert answer(*flags) == "[3, 0]"
 
 
+@pytest.mark.long(after=2)
 @slow
 @pytest.mark.parametrize(
     "reading",
@@ -188,6 +196,7 @@ def test_a_file_that_setup_py_generates_from_what_is_out_of_sight(project):
     assert (answer(N="1"), answer(N="2")) == ("[1, 0]", "[2, 0]")
 
 
+@pytest.mark.long
 @slow
 def test_a_folders_times_and_empty_subfolders_count(project):
     habit = """if os.path.getmtime("n.txt") > os.path.getmtime("n.h"):
@@ -203,6 +212,7 @@ flags.append("-DM=%d" % os.path.isdir("third_party"))"""
     assert answer() == "[2, 1]"
 
 
+@pytest.mark.long
 @slow
 def test_the_users_own_settings_for_setuptools(project, tmp_path):
     answer = project({"one": SWITCH})
@@ -211,6 +221,7 @@ def test_the_users_own_settings_for_setuptools(project, tmp_path):
     assert answer(HOME=tmp_path) == "[1, 0]"
 
 
+@pytest.mark.long
 @slow
 def test_a_switch_named_like_a_secret_reaches_the_build_and_a_secret_is_said_not_to(project):
     habit = 'flags.append("-DN=" + os.getenv("QUANT_PER_TOKEN", "0") + os.getenv("MY_TOKEN", ""))'
@@ -235,6 +246,7 @@ class Build(Build):
         assert python_says(answer.env, f"import ctypes; print(ctypes.CDLL({str(library)!r}).n())") == number
 
 
+@pytest.mark.long
 @slow
 def test_a_wheel_is_not_used_with_another_environments_rpath(project, target):
     answer = project({}, 'import sys; more = dict(runtime_library_dirs=[sys.prefix + "/lib"])')
@@ -244,6 +256,7 @@ def test_a_wheel_is_not_used_with_another_environments_rpath(project, target):
     assert bytes(other / "lib") in next(envs.site_of(other).glob("ext.*.so")).read_bytes()
 
 
+@pytest.mark.long
 @slow
 def test_setup_py_may_read_its_input_and_compile_in_forked_workers(project):
     habit = """import multiprocessing, sys
@@ -265,6 +278,7 @@ CCompiler.compile, Build = in_workers, Build.with_options(use_ninja=False)"""
     assert project({"one": SWITCH}, habit)() == "[4, 0]"
 
 
+@pytest.mark.long
 @slow
 def test_a_shared_library_that_now_stands_for_another_version(project, tmp_path):
     more = 'more = dict(libraries=["n"], library_dirs=["{outside}"], runtime_library_dirs=["{outside}"])'
@@ -320,6 +334,7 @@ class Build(Build):
     assert (answer(), answer(module="other")) == ("[7, 4]", "[7, 2]") and not answer.ran.record["unrepeatable"]
 
 
+@pytest.mark.long
 @slow
 def test_a_files_name_may_be_cut_at_the_source_folder(project):
     habit = 'root = os.getcwd() + "/"\nflags += [f"-DROOT={len(root)}", "-Wp,-DCHECKS", "-UCHECKS"]'
@@ -332,6 +347,7 @@ def test_a_files_name_may_be_cut_at_the_source_folder(project):
     assert answer() == "[9, 1]"
 
 
+@pytest.mark.long
 @slow
 def test_a_copy_of_one_of_torchs_headers_is_not_read_behind_a_precompiled_one(project):
     copy = (envs.site_of(envs.stack("cpu")) / "torch/include/c10/util/Deprecated.h").read_text()
@@ -364,6 +380,7 @@ def test_one_precompiled_header_serves_other_include_folders_unless_they_change_
     )
 
 
+@pytest.mark.long
 @slow
 def test_a_macro_that_torch_undefines_stays_undefined(project):
     start = "#include <ATen/core/Tensor.h>\n"
@@ -374,6 +391,7 @@ def test_a_macro_that_torch_undefines_stays_undefined(project):
     assert answer() == "[0, 0]"
 
 
+@pytest.mark.long
 @slow
 def test_long_spellings_of_flags_keep_their_order_and_a_file_name_may_be_cut_by_any_means(project):
     tool("ccache")
@@ -417,15 +435,16 @@ class Build(Build):
 """
 
 
+@pytest.mark.long(after=2)
 @slow
 @pytest.mark.parametrize(
     ("habit", "overrides"),
     [
-        ('names = ["ext", "other"]', 0),
         (OVERRIDE.format("pass"), 2),
         (OVERRIDE.format("pass") + "Build = Build.with_options(use_ninja=False)", 2),
+        ('names = ["ext", "other"]', 0),
     ],
-    ids=["plain", "override", "no ninja"],
+    ids=["override", "no ninja", "plain"],
 )
 def test_the_modules_of_a_project_compile_at_the_same_time(habit, overrides, project, tmp_path):
     answer, compiler = project({}, habit), meeting_compiler(tmp_path, " -c *ext.cpp", " -c *other.cpp")
@@ -435,13 +454,14 @@ def test_the_modules_of_a_project_compile_at_the_same_time(habit, overrides, pro
     assert Path(answer.ran.json["log"]).read_text().count("the override runs for") == overrides
 
 
+@pytest.mark.long(after=2)
 @slow
 @pytest.mark.parametrize(
     "change",
     [
         'ext.extra_compile_args["cxx"].append("-DN=4")',
-        'os.environ["CPATH"] = os.path.abspath("late")',
         'open("n.h", "w").write("#define N 4")',
+        'os.environ["CPATH"] = os.path.abspath("late")',
         'open("{outside}/n.h", "w").write("#define N 4")',
     ],
 )
@@ -486,6 +506,7 @@ def test_a_project_with_only_a_pyproject_toml(project):
     assert answer() == "[4, 0]" and answer.ran.json["modules"] == ["ext"]
 
 
+@pytest.mark.long
 @slow
 def test_debug_information_is_dropped_unless_asked_for(project):
     answer, found = project({}), []
@@ -513,6 +534,7 @@ def test_relocatable_device_code(project):
     assert answer() == "[2, 0]"
 
 
+@pytest.mark.long
 @cuda
 @pytest.mark.parametrize("suffix", ["cpp", "cu"])
 def test_sccache_is_used_and_never_gives_a_stale_object(suffix, project, tmp_path, monkeypatch):
@@ -539,6 +561,7 @@ def test_sccache_is_used_and_never_gives_a_stale_object(suffix, project, tmp_pat
         subprocess.run(["sccache", "--stop-server"], capture_output=True)
 
 
+@pytest.mark.long
 @cuda
 def test_a_cuda_extension_with_no_kernel_gets_the_toolkit(project):
     code = "#include <cuda_runtime.h>\nunsigned one() { int v = 0; cudaRuntimeGetVersion(&v); return v / 1000; }"
@@ -551,6 +574,7 @@ def test_a_cuda_extension_with_no_kernel_gets_the_toolkit(project):
     assert answer() == "[13, 0]" and (answer.ran.json["mode"], answer.ran.json["fallback"]) == ("full", False)
 
 
+@pytest.mark.long
 @cuda
 @pytest.mark.parametrize("number", [2, 3])
 def test_generated_extensions_agree_with_their_own_build(number, target, tmp_path, nvcc13):

@@ -64,6 +64,7 @@ def unexported(needed):
     return {kind for kind in kinds if b"??$data_ptr@%s@TensorBase@at@@" % codes[kind] not in library}
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_each_habit_fails_as_written_and_passes_once_ported(for_windows, tmp_path):
     folder = shutil.copytree(PROJECTS / "linux_habits", tmp_path / "habits")
@@ -80,6 +81,7 @@ def test_each_habit_fails_as_written_and_passes_once_ported(for_windows, tmp_pat
     assert errors == with_msvcs_operators(folder) == "" and unexported(needed) == set()
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_the_habits_answer_alike_on_linux_with_no_port(target):
     env = target("cpu")

@@ -40,6 +40,7 @@ def test_the_tables_stay_small():
     assert 0 < sum(each.stat().st_size for each in DATA.glob("*-names.xz")) < 2_000_000
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.heavy
 @pytest.mark.parametrize("stack", ["cuda9", "torch21", "cpu"])
 def test_a_real_torch_has_no_name_that_the_table_denies_it(stack):

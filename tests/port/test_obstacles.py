@@ -11,6 +11,7 @@ def plan(project, env, *words, code=0):
     return buildkit("plan", project, "--python", env, "--json", *words, code=code).json
 
 
+@pytest.mark.slow
 def test_ffi_is_refused_where_the_build_runs_it(target, tmp_path):
     env = target("cpu")
     project = python_project(tmp_path / "old", {"build.py": FFI}, cffi_modules=["build.py:ffi"])
@@ -22,6 +23,7 @@ def test_ffi_is_refused_where_the_build_runs_it(target, tmp_path):
     assert [each["message"][:14] for each in plan(stray, env)["warnings"]] == ["old/build.py:2"]
 
 
+@pytest.mark.slow
 def test_code_that_the_build_may_leave_out_is_only_a_warning(target, tmp_path):
     env, use = target("cpu"), "\nTHFloatTensor* old;\n"
     assert "other.cpp:3: THFloatTensor" in plan(tiny_project(tmp_path / "a", use), env, code=3)["error"]["message"]
@@ -64,6 +66,7 @@ def test_the_projects_own_minimums(target, tmp_path):
     assert torch["message"].startswith("setup.py:4: the project needs torch >=9.1") and "advise" in torch["fix"]
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_an_obstacle_that_the_scan_cannot_see(target, tmp_path):
     project = tiny_project(
@@ -73,6 +76,7 @@ def test_an_obstacle_that_the_scan_cannot_see(target, tmp_path):
     assert "\nmade.h:2: THFloatTensor" in error["message"] and error["fix"].endswith("advise --torch 1.10.2")
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_a_source_that_needs_a_newer_torch(target, tmp_path):
     error = plan(tiny_project(tmp_path / "new", "#include <torch/library.h>"), target("cuda9"), code=3)["error"]
@@ -80,6 +84,7 @@ def test_a_source_that_needs_a_newer_torch(target, tmp_path):
     assert "1.6 and later" in error["message"]
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_texture_references(target, nvcc13, tmp_path):
     script = "from setuptools import setup\nfrom torch.utils.cpp_extension import *\n"

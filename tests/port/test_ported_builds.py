@@ -71,6 +71,7 @@ for wrong in (lambda: m.first(x[:0]), lambda: m.positive(-2)):
     ]
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_a_port_is_announced_recorded_and_keyed_and_keeps_the_old_results(target, tmp_path):
     project, env, old = PROJECTS / "legacy_cpu", target("cpu"), target("cuda9")
@@ -103,6 +104,7 @@ extern "C" void results(double* out) {
 """
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_linalg_gives_what_torch_2_5_gave(target, tmp_path):
     project, results = tiny_project(tmp_path / "tiny", LINALG), []
@@ -115,6 +117,7 @@ def test_linalg_gives_what_torch_2_5_gave(target, tmp_path):
     assert results[1] == pytest.approx(results[0]) and all(results[0])
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_the_patched_project_builds_by_itself(target, tmp_path):
     project, env = shutil.copytree(PROJECTS / "legacy_cpu", tmp_path / "project"), target("cpu")
@@ -125,6 +128,7 @@ def test_the_patched_project_builds_by_itself(target, tmp_path):
     check_legacy_cpu(env)
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_an_error_shows_that_the_projects_guard_fails(target, tmp_path):
     guarded = "#if OWN_VERSION < 2\nfloat most = FLT_MAX;\n#endif\n"
@@ -139,6 +143,7 @@ def test_an_error_shows_that_the_projects_guard_fails(target, tmp_path):
     assert "other.cpp:4" in build(project, env, code=5).json["error"]["message"]
 
 
+@pytest.mark.slow
 def test_an_import_shows_that_the_projects_guard_fails(target, tmp_path):
     code = "import torch\nif torch.__version__[0] == '0':\n    inf = 1\nelse:\n    from torch._six import inf\n"
     project, env = python_project(tmp_path / "pkg", {"pkg/__init__.py": code}), target("cpu")
@@ -155,6 +160,7 @@ def test_each_cuda_port_compiles_and_loads(target, nvcc13):
     subprocess.run([env / "bin/python", PROJECTS / "legacy/check.py", "cpu"], check=True)
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.heavy
 @pytest.mark.parametrize("release", ["dcnv2==0.4", "torch-scatter==1.4.0"])
 def test_real_old_sdists(release, target, nvcc13):
@@ -164,6 +170,7 @@ def test_real_old_sdists(release, target, nvcc13):
     assert record.installed and ("thc-blas" in [each.id for each in record.ports]) == ("dcn" in release)
 
 
+@pytest.mark.long(after=2)
 @pytest.mark.heavy
 @pytest.mark.parametrize(
     "name",

@@ -72,6 +72,7 @@ def test_an_omitted_subpackage_and_a_missing_import(target, tmp_path):
     assert answer(env) == 42
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_the_limited_api_is_turned_off_only_where_it_fails(target, tmp_path):
     limited = {"given": "py_limited_api=True", "more": "options={'bdist_wheel': {'py_limited_api': 'cp39'}}"}
@@ -81,6 +82,7 @@ def test_the_limited_api_is_turned_off_only_where_it_fails(target, tmp_path):
     assert ran.ids("ports") == ["limited-api"] and "abi3" not in ran.json["wheel"]["path"] and answer(env) == 42
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_a_kernel_template_in_another_unit(target, nvcc13, tmp_path):
     declared = "template <int N> __global__ void kernel(int* x)"
@@ -91,6 +93,7 @@ def test_a_kernel_template_in_another_unit(target, nvcc13, tmp_path):
     assert "kernel-template-stubs" in build(folder, target("cuda13"), "--arch", "8.6").ids("repairs")
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_warp_functions_with_no_mask(target, nvcc13, tmp_path, monkeypatch):
     folder = project(tmp_path / "old", "__global__ void sum(int* x) { *x += __shfl_down(*x, 1); }", ("m.cu",), "CUDA")
@@ -160,6 +163,7 @@ USES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 @pytest.mark.parametrize("name", table())
 def test_each_library_compiles_links_and_loads_beside_torch(name, tmp_path):

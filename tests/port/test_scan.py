@@ -217,6 +217,7 @@ OLD_AND_NEW = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_ported_python_answers_as_it_did_on_the_old_releases(ported, tmp_path):
     helpers = {"helper.py": "def int(x): return 'own'", "patching.py": "import numpy\nnumpy.complex = numpy.complex64"}

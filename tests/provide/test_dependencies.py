@@ -81,6 +81,7 @@ def three(index):
     return {version: index.wheel("dep", version) for version in ("1.0", "2.0", "3.0")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_each_line_holds_whenever_pip_finds_a_solution(seed, tmp_path):
     assert fuzz_dependencies.outcome(seed, tmp_path) in fuzz_dependencies.GOOD
@@ -255,6 +256,7 @@ def test_as_of_says_that_it_leaves_what_is_installed(env, dated):
     )
 
 
+@pytest.mark.slow
 def test_an_sdist_is_built_by_build_and_only_read_by_plan(env, index, three, tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "tools"))
     with monkeypatch.context() as unset:
@@ -304,6 +306,7 @@ def test_an_interrupted_download_leaves_the_environment_as_it_was(server, target
     assert installed_files(env) == before
 
 
+@pytest.mark.slow
 def test_a_file_and_a_project_are_resolved_together(index, three, target, tmp_path):
     env, reads = target("cpu"), "needs = open('needs.txt').read().split()"
     project = python_project(tmp_path / "pkg", {"pkg.py": "", "needs.txt": "dep<3"}, setup=reads)
@@ -328,6 +331,7 @@ def test_two_projects_that_conflict_change_nothing(index, three, target, tmp_pat
     assert installed_files(env) == before
 
 
+@pytest.mark.slow
 def test_a_projects_dependencies_are_planned_recorded_and_replayed(index, target, tmp_path):
     index.wheel("lib", "1.0", "dep")
     index.wheel("dep", "1.0")
@@ -343,6 +347,7 @@ def test_a_projects_dependencies_are_planned_recorded_and_replayed(index, target
     )
 
 
+@pytest.mark.slow
 def test_a_pin_that_is_set_aside_is_not_in_the_wheel(index, target, tmp_path):
     index.wheel("dep", "1.0", tag=OLD)
     index.wheel("dep", "2.0")

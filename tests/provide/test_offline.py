@@ -17,18 +17,21 @@ def offline(env, source, code=0, **settings):
     return build("apex", env, "--source", source, "--mode", "python", "--offline", env=NO_WHEELS | settings, code=code)
 
 
+@pytest.mark.slow
 def test_buildkits_own_packaging_serves_a_target_that_lacks_it(target, apex, tmp_path):
     env = target("cpu")
     assert offline(env, apex, BUILDKIT_HOME=tmp_path / "new").record["dependencies"][0].startswith("packaging==")
     assert python_says(env, "import apex, packaging.version as v; print(v.parse('1.0'))") == "1.0"
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_an_old_torch_takes_the_targets_setuptools_and_buildkits_wheel(target, apex):
     tools = [each.partition("==")[0] for each in offline(target("torch21"), apex).record["tools"]]
     assert tools == ["packaging", "wheel"]
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_where_there_is_none_the_files_to_bring_are_named_and_are_enough(target, tmp_path):
     env, source = target("cuda9"), zipped(revisions.tree(tmp_path / "apex", "2020-04"), tmp_path / "apex.zip")

@@ -3,9 +3,12 @@
 import shutil
 import sys
 
+import pytest
+
 from tests.support.kit import build, buildkit, pip, python_project, python_says, wheel_file, write
 
 
+@pytest.mark.slow
 def test_a_pin_from_before_this_python_is_set_aside_before_the_build(target, tmp_path):
     wheel_file(tmp_path / "wheels", "steady", "1.0", {"steady.py": "V = 1"})
     for name in ("steady", "numbers_kit"):
@@ -25,6 +28,7 @@ def test_a_pin_from_before_this_python_is_set_aside_before_the_build(target, tmp
     assert "numbers_kit==1.0" in said and "late<2" not in said
 
 
+@pytest.mark.slow
 def test_setup_py_cannot_uninstall_what_the_target_has(target, tmp_path):
     env = target("cpu")
     words = [sys.executable, "-m", "pip", "--python", str(env / "bin/python"), "uninstall", "-y", "kept"]
@@ -34,6 +38,7 @@ def test_setup_py_cannot_uninstall_what_the_target_has(target, tmp_path):
     assert "uninstall-skipped" in ran.ids("repairs") and python_says(env, "import kept; print(kept.V)") == "1"
 
 
+@pytest.mark.slow
 def test_a_recipe_promises_only_the_release_that_it_pins(target, tmp_path):
     recipe = 'schema = 1\nname = "pkg"\nimports = ["pkg.new"]\n[source]\nsdist = "pkg"\nref = "2.0"\n[modes.python]\n'
     known, env = {"BUILDKIT_RECIPES": write(tmp_path / "recipes", {"pkg.toml": recipe})}, target("cpu")

@@ -63,6 +63,7 @@ def test_provisioning_cuda_12_after_an_interrupted_download(target, apex, home, 
     assert not os.listdir(home.toolkits)
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_a_provisioned_compiler_builds_what_the_targets_libstdcxx_loads(target, tmp_path):
     """Where the machine's libstdc++ is older than GCC 14's, a plain link of this code would not load."""
@@ -75,6 +76,7 @@ def test_a_provisioned_compiler_builds_what_the_targets_libstdcxx_loads(target, 
     )
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_a_real_conda_target(target, tmp_path, home, monkeypatch):
     target("cpu")

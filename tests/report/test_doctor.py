@@ -27,6 +27,7 @@ def test_a_healthy_machine_raises_no_alarm(healthy):
     assert "| ok | gpu | 1 x NVIDIA A100" in report and "not an installed toolkit" in report
 
 
+@pytest.mark.slow
 def test_no_torch_a_broken_torch_and_python_2(target, bare):
     env = target()
     assert list(doctor(env)) == ["torch-missing"]
@@ -137,6 +138,7 @@ def windows(target, bare, tmp_path, monkeypatch):
     return python
 
 
+@pytest.mark.slow
 def test_windows(windows, tmp_path, monkeypatch):
     assert list(doctor(windows)) == ["msvc-too-new", "windows-runtime-dll-missing"]
     write(tmp_path / "Windows/System32", dict.fromkeys(["vcruntime140.dll", "vcruntime140_1.dll", "msvcp140.dll"], ""))
@@ -169,6 +171,7 @@ def test_the_gpu_test_fails_without_a_gpu(target, bare):
     assert doctor(standins.torch(target(), "2.9.1", "12.8"), "--gpu-test")["gpu-test"]["message"].endswith("FAIL")
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.heavy
 @pytest.mark.parametrize(
     ("stack", "alarms"),

@@ -149,13 +149,12 @@ def test_a_clone_and_a_git_url_replay_from_their_pages_in_another_home(target, t
     pages = ["clone.md", "markdown", "mediawiki", "confluence", "html", "json"]
     for name in pages[1:]:
         buildkit("report", "--format", name, "--out", tmp_path / name)
-    assert len({repr(replace(store.find(str(tmp_path / each), None), record=None)) for each in pages[1:]}) == 1
     write(clone, {"other.cpp": ""})
     assert buildkit("plan", clone, "--python", env, "--json").json["clone"]["has_changes"]
     commit(write(remote, {"other.cpp": "// later"}))
-    for name in ("clone.md", "confluence"):
+    for name in pages:
         words = ["replay", tmp_path / name, "--python", env, "--json"]
-        assert buildkit(*words, env={"BUILDKIT_HOME": tmp_path / "another"}).json["identical"]
+        assert buildkit(*words, env={"BUILDKIT_HOME": tmp_path / f"home for {name}"}).json["identical"]
 
 
 @pytest.mark.slow

@@ -29,6 +29,7 @@ def members(ran):
         return {name: wheel.read(name) for name in wheel.namelist() if not name.endswith(("/RECORD", "/buildkit.json"))}
 
 
+@pytest.mark.long(after=2)
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [*range(5), 60, 123])  # data that only git lists; an ignored earlier build
 def test_a_generated_layout_gives_pips_wheel(seed, tmp_path, target):
@@ -49,6 +50,7 @@ def test_a_folder_its_zip_that_unpacked_and_its_url_give_the_same_bytes(target, 
     assert "pkg/libseven.so" in first and others == [first] * 3
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_a_vendored_library_need_not_load_and_counts_even_where_it_is_ignored(target, tmp_path):
     folder, env = write(project(tmp_path / "pkg"), {".gitignore": "*.so", "pkg/libother.so": "for ARM"}), target("cpu")
@@ -62,6 +64,7 @@ def test_a_vendored_library_need_not_load_and_counts_even_where_it_is_ignored(ta
     assert buildkit("list", "--python", env, "--json").json["extensions"][0]["state"] == "current"
 
 
+@pytest.mark.slow
 def test_a_module_that_was_built_in_place_for_another_python_is_left_out(target, tmp_path):
     folder = project(tmp_path / "pkg", 2)
     for name in ("_C.cpython-38-x86_64-linux-gnu.so", "_C.so"):
@@ -96,6 +99,7 @@ def test_git_answers_as_in_the_checkout_and_nothing_is_written_there(target, tmp
     assert python_says(env, "from pkg.v import v; print(v)") == "v2"
 
 
+@pytest.mark.slow
 def test_a_setup_script_may_update_its_submodules(target, tmp_path):
     commit(write(tmp_path / "inner", {"a.h": ""}))
     setup = "import subprocess; subprocess.check_call(['git', 'submodule', 'update', '--init', 'inner'])"
@@ -105,6 +109,7 @@ def test_a_setup_script_may_update_its_submodules(target, tmp_path):
     assert not build(folder, target("cpu")).json["warnings"]
 
 
+@pytest.mark.slow
 def test_a_linked_data_set_is_neither_hashed_nor_copied(target, tmp_path):
     folder = project(tmp_path / "pkg")
     with (write(tmp_path / "data", {"labels.txt": ""}) / "images.bin").open("wb") as file:

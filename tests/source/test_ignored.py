@@ -59,6 +59,7 @@ def test_a_later_change_does_not_reach_the_snapshot(tmp_path):
     assert not source.snapshot.tree.exists()
 
 
+@pytest.mark.slow
 def test_what_cannot_be_read_stops_nothing(target, tmp_path):
     project = python_project(tmp_path / "pkg", {"pkg.py": "", "locked.bin": "", "private/a.txt": ""})
     (project / "loop").symlink_to("loop")
@@ -68,6 +69,7 @@ def test_what_cannot_be_read_stops_nothing(target, tmp_path):
     build(project, target("cpu"), before=without_override)
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_only_what_the_build_reads_rebuilds_and_goes_into_a_bundle(target, tmp_path):
     env, project = target("cpu"), tiny_project(tmp_path / "tiny", setup="open('weights.pt', 'w').write('overwritten')")
@@ -109,6 +111,7 @@ def test_an_ignored_module_that_is_packaged_counts(target, tmp_path):
         assert python_says(env, "import pkg.version as m; print(m.v)") == value
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.slow
 @pytest.mark.parametrize("way", ["through a link", "appended to", "by a child"])
 def test_an_ignored_file_counts_however_it_is_read(way, target, tmp_path):
@@ -125,6 +128,7 @@ def test_an_ignored_file_counts_however_it_is_read(way, target, tmp_path):
     assert {data[:5] for name, data in packed.items() if name.endswith("!pkg/v.py")} == {b"v = 2"}
 
 
+@pytest.mark.slow
 def test_a_build_that_cleans_up_leaves_the_users_ignored_files(target, tmp_path):
     setup = """import shutil
 os.system("rm -rf vendor/*; echo changed > alias/a.h")

@@ -84,6 +84,7 @@ def test_only_the_needed_submodule_is_fetched(repository, server, fetch, tmp_pat
     assert error.value.id == "submodules-missing" and "frontend.git" in error.value.fix
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["stall", "reset", "truncate", "redirect", "429", "503"])
 def test_a_passing_fault_is_outlasted(fault, repository, server, fetch):
     server.faults = [fault]
@@ -105,6 +106,7 @@ def test_a_failed_clone_falls_back_to_the_archive(repository, server, fetch, jou
     assert "archive is used instead" in journal.warnings[0].message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["stall", "reset", "redirect", "401", "429", "503", "page"])
 def test_when_all_fails_it_names_the_zip_and_the_command(fault, repository, server, fetch, home, monkeypatch):
     monkeypatch.setenv("BUILDKIT_STALL_TIMEOUT", "0.5")

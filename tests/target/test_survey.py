@@ -24,6 +24,7 @@ def test_real_torch_and_its_cached_facts(target, home):
     assert survey(str(env), context()).torch.version == "9.9.9"
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.heavy
 @pytest.mark.parametrize(
     ("stack", "needs"),

@@ -17,6 +17,7 @@ BACKEND = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("staged", "seen"),
     [

@@ -62,6 +62,7 @@ def test_a_command_from_another_home_notices_and_restores(command, bench, tmp_pa
     assert bench.state() == "old" and not list(bench.python.site.glob(".*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", [1, 3])
 def test_recovery_leaves_what_pip_has_installed_since(version, bench, tmp_path):
     theirs = wheel_file(tmp_path / "theirs", "pkg", version, {"pkg/__init__.py": "v = 'theirs'", "top.so": "theirs"})
@@ -89,6 +90,7 @@ def test_recovery_leaves_an_edit_and_an_uninstall(bench):
     assert bench.state() == "absent" and not list(bench.python.site.glob("*.so"))
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_an_upgrade_in_a_containers_image_survives_a_kill_at_any_rename(bench, tmp_path):
     """overlayfs cannot rename a folder of a lower layer."""

@@ -52,6 +52,7 @@ def test_the_package_of_an_operator_library_must_import(target, tmp_path):
     assert build(project, env).ids("warnings") == ["import-needs-gpu"]
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_a_module_is_loaded_from_its_file_when_its_package_wants_a_gpu(target, tmp_path):
     project, env = tiny_project(tmp_path / "tiny"), target("cpu")
@@ -63,6 +64,7 @@ def test_a_module_is_loaded_from_its_file_when_its_package_wants_a_gpu(target, t
     assert "undefined symbol: absent" in build(project, env, "--no-accel", code=6).json["error"]["message"]
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_the_package_around_a_top_level_module_must_import_and_a_stray_one_need_not(target, tmp_path):
     project = write(tiny_project(tmp_path / "tiny"), {"scripts/__init__.py": "import absent"})
@@ -88,6 +90,7 @@ def test_an_old_module_or_a_namesake_that_comes_first_is_noticed(target, tmp_pat
     assert "tiny/__init__.py" in build(project, env, code=6).json["error"]["message"]
 
 
+@pytest.mark.slow
 def test_a_package_in_a_namespace_must_import_and_come_first(target, tmp_path):
     script = "from setuptools import setup\nsetup(name='plugin', version='1', packages=['space.ops'])"
     env, project = target("cpu"), write(tmp_path / "plugin", {"setup.py": script, "space/ops/__init__.py": "1 / 0"})
@@ -97,12 +100,14 @@ def test_a_package_in_a_namespace_must_import_and_come_first(target, tmp_path):
     assert ran.json["error"]["id"] == "source-tree-shadows-install"
 
 
+@pytest.mark.slow
 def test_the_current_folder_is_warned_of(target, tmp_path):
     project = python_project(tmp_path / "pkg", {"pkg/__init__.py": ""})
     (warning,) = build(".", target("cpu"), cwd=project).json["warnings"]
     assert str(project / "pkg/__init__.py") in warning["message"]
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.slow
 @pytest.mark.parametrize("way", ["editable", "develop", "egg", "zipped egg"])
 def test_a_fallback_does_not_replace_a_compiled_install_of_another_kind(way, target, tmp_path):

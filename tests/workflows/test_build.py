@@ -14,6 +14,7 @@ from tests.support import envs
 from tests.support.kit import build, buildkit, edit, installed_files, python_says, tiny_project, tool, write, zipped
 
 
+@pytest.mark.slow
 def test_apex_falls_back_loudly_on_a_cpu_torch(target, apex, bare, tmp_path):
     env, source = target("cpu"), zipped(apex, tmp_path / "apex-master (1).zip")
     (bare / "git").unlink()
@@ -95,6 +96,7 @@ def test_recipe_patches_touch_only_the_scratch_copy(target, tmp_path):
     assert "ANSWER 42" in (project / "module.cpp").read_text() and sorted(project.rglob("*")) == before
 
 
+@pytest.mark.slow
 def test_secrets_reach_neither_the_project_nor_the_disk(target, server, apex, home):
     edit(
         apex / "setup.py",
@@ -110,6 +112,7 @@ def test_secrets_reach_neither_the_project_nor_the_disk(target, server, apex, ho
     ]
 
 
+@pytest.mark.slow
 def test_several_targets_and_one_failure(target, tmp_path):
     ran = buildkit("build", tmp_path / "absent", "example", "--python", target("cpu"), "--json", code=4)
     assert [each["status"] for each in ran.json["builds"]] == ["failed", "succeeded"]
@@ -119,6 +122,7 @@ def test_several_targets_and_one_failure(target, tmp_path):
     )
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--no-accel"]])
 def test_awkward_paths_and_a_c_locale(flags, target, tmp_path):
@@ -132,6 +136,7 @@ def test_awkward_paths_and_a_c_locale(flags, target, tmp_path):
     ).replace("&quot;", '"')
 
 
+@pytest.mark.slow
 def test_a_uv_environment(target, tmp_path):
     uv = shutil.which("uv", path=os.path.dirname(sys.executable)) or tool("uv")
     subprocess.run([uv, "venv", "-q", "--python", envs.stack("cpu") / "bin/python", tmp_path / "uv"], check=True)
@@ -141,6 +146,7 @@ def test_a_uv_environment(target, tmp_path):
     assert not list(envs.site_of(tmp_path / "uv").glob("buildkit_example*"))
 
 
+@pytest.mark.slow
 def test_the_python_api(target, capfd):
     env, events = target("cpu"), []
     assert api.plan("example", api.Options(python=env)).plan.mode is api.Mode.PYTHON

@@ -6,6 +6,7 @@ import pytest
 from tests.support.kit import buildkit, commit, edit, lacking, python_says, tool
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.heavy
 @pytest.mark.parametrize("with_wheel", [False, True])
 def test_a_bundle_builds_where_there_is_no_network_and_no_toolkit(with_wheel, target, apex, tmp_path, request):
@@ -31,6 +32,7 @@ def test_a_bundle_builds_where_there_is_no_network_and_no_toolkit(with_wheel, ta
         assert "damaged" in buildkit("bundle", "--unpack", bundle, env=there, code=4).err
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_a_toolkit_that_is_here_and_cannot_be_fetched_is_only_a_warning(target, apex, nvcc13, server, tmp_path):
     words = ["apex", "--source", apex, "--python", target("cuda13"), "--arch", "8.6", "--out", tmp_path / "a.tar"]

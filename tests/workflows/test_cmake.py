@@ -40,6 +40,7 @@ def test_a_setup_py_that_calls_cmake_on_a_machine_whose_cmake_is_too_old(project
     assert f"\n{project}/csrc/module.cpp:9:" in build(project, env, code=5).err
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_what_only_cmake_reads_is_never_stale(project, target, tmp_path):
     (project / "setup.py").unlink()
@@ -55,6 +56,7 @@ def test_what_only_cmake_reads_is_never_stale(project, target, tmp_path):
     assert not build(project, env, "-e").json["cached"] and python_says(env, SAYS) == "2"
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_kernels(project, target, nvcc13):
     write(project, {"csrc/k.cu": "#include <cusparse.h>\n__global__ void k(int* x) { *x = 1; }"})

@@ -61,6 +61,7 @@ def test_apex_in_full_from_git_and_from_a_zip(target, tmp_path):
     assert "not_declared" in build("apex", env, *source, "--feature", "bnp", code=6).json["error"]["message"]
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.parametrize("flags", [[], ["--no-accel"]])
 def test_a_research_project_is_repaired_in_awkward_folders(flags, target, tmp_path):
     odd = "实验 'a' $b"
@@ -86,6 +87,7 @@ def test_a_research_project_is_repaired_in_awkward_folders(flags, target, tmp_pa
     assert python_says(env, "import torch, research; print(research.answer)") == "7"  # from the probe that setup.py ran
 
 
+@pytest.mark.long
 def test_the_example_is_the_same_wheel_from_git_and_zip_and_a_swapped_torch_is_explained(target, tmp_path):
     source, env = shutil.copytree(EXAMPLE, tmp_path / "example"), target("cuda13")
     commit(source)
@@ -105,6 +107,7 @@ def test_the_example_is_the_same_wheel_from_git_and_zip_and_a_swapped_torch_is_e
     assert buildkit("explain", "--json", stdin=said).ids("causes")[0] in ("torch-binary-mismatch", "cxx11-abi-mismatch")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("stack", ["torch21", "torch25"])
 def test_the_example_on_the_old_abi(stack, target):
     env = target(stack)
@@ -113,6 +116,7 @@ def test_the_example_on_the_old_abi(stack, target):
     assert "[12.0, 24.0, 36.0]" in python_says(env, "import buildkit_example.__main__")
 
 
+@pytest.mark.long
 def test_the_accelerated_wheel_is_the_plain_one(target, tmp_path):
     kernel = (
         '#include "shared.h"\n#define BLOCK {0}\n'
@@ -207,7 +211,8 @@ def test_what_nvcc_really_prints_is_explained(source, flags, cause, tmp_path):
     assert buildkit("explain", "--json", stdin=said.stderr).ids("causes")[0] == cause
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
+@pytest.mark.long(after=1)
+@pytest.mark.parametrize("way", ["git", "wheel"])
 def test_installed_outside_the_checkout(way, target, tmp_path):
     copy = tmp_path / "checkout"
     for name in git(ROOT, "ls-files", "--cached", "--others", "--exclude-standard").splitlines():

@@ -62,6 +62,7 @@ def test_the_loop(target, tmp_path):
     assert python_says(env, SAYS) == "new 43"
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.slow
 @pytest.mark.parametrize("place", ["src/pkg", "python"])
 def test_modules_land_where_the_projects_own_build_puts_them(place, target, tmp_path):
@@ -81,6 +82,7 @@ def test_only_a_folder_is_editable(target, tmp_path):
     assert error["id"] == "not-editable" and "Clone" in error["fix"]
 
 
+@pytest.mark.slow
 def test_python_that_needs_a_port_is_never_edited(target, tmp_path):
     old = {"pkg/__init__.py": "from torch._six import string_classes\n"}
     project, env = python_project(tmp_path / "old", old), target("cpu")
@@ -101,6 +103,7 @@ def test_keep_leaves_what_clangd_needs(target, tmp_path):
     assert "Compile command from CDB" in said and "All checks completed, 0 errors" in said
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_generated_files_are_renewed_and_the_users_are_never_written(target, tmp_path):
     checkout, env = tmp_path / "checkout", target("cpu")

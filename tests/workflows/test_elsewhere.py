@@ -78,6 +78,7 @@ def test_a_node_with_no_nvcc_takes_the_shared_wheel_that_fits_its_gpu(target, nv
     assert binary.gpu_code(next(envs.site_of(here).glob("tiny*.so"))) == {"sm_80", "sm_90"}
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_with_no_compiler_a_cached_wheel_serves_only_while_all_its_sources_are_the_same(target, home, tmp_path):
     outside = write(tmp_path / "library", {"value.h": "#define VALUE 1\n"})
@@ -101,6 +102,7 @@ def test_with_no_compiler_a_cached_wheel_serves_only_while_all_its_sources_are_t
     assert is_served() == (False, False)
 
 
+@pytest.mark.slow
 def test_with_no_compiler_a_private_variable_cannot_be_compared_and_the_plan_knows(target, home, tmp_path):
     env, project = target("cpu"), tiny_project(tmp_path / "tiny", setup="import os; os.getenv('HEAD_DIM')")
     build(project, env, env={"HEAD_DIM": "64"})
@@ -114,6 +116,7 @@ def test_with_no_compiler_a_private_variable_cannot_be_compared_and_the_plan_kno
     buildkit("plan", project, "--python", env, env=bare, code=3)
 
 
+@pytest.mark.slow
 def test_wheel_files_come_after_those_that_they_require_and_are_checked_in_a_requirements_file(target, tmp_path):
     env = target("cpu")
     first = wheel_file(tmp_path, "aa", "1.0", {"aa.py": "import zz_bk"}, "zz-bk")
@@ -126,6 +129,7 @@ def test_wheel_files_come_after_those_that_they_require_and_are_checked_in_a_req
     assert refused["error"]["id"] == "torch-binary-mismatch" and not list(envs.site_of(env).glob("far*"))
 
 
+@pytest.mark.slow
 def test_a_wheel_file_is_checked_verified_and_installed(target, server, tmp_path):
     env = target("cpu")
     build(tiny_project(tmp_path / "tiny"), env, "--no-install", "--out", tmp_path / "served")
@@ -140,6 +144,7 @@ def test_a_wheel_file_is_checked_verified_and_installed(target, server, tmp_path
     assert buildkit("sync", "--check", path.parent, "--python", env, "--json", env=bare).json["in_sync"]
 
 
+@pytest.mark.long
 def test_a_wheel_for_another_stack_is_refused(target, tmp_path):
     env = target("cpu")
     ours = Path(build(tiny_project(tmp_path / "tiny"), env, "--no-install").json["wheel"]["path"])
@@ -165,6 +170,7 @@ def test_a_wheel_for_another_stack_is_refused(target, tmp_path):
     assert installed_files(env) == before
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_the_manuals_dockerfile_and_ci_job(target, nvcc13, tmp_path):
     """Their buildkit commands, with the image's root in a folder. The last stage has no compiler."""

@@ -24,6 +24,7 @@ def test_max_jobs_counts_unless_jobs_is_given(target, tmp_path):
     assert buildkit(*words, "--jobs", "5", env={"MAX_JOBS": "37"}).json["jobs"] == 5
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--no-accel"]])
 def test_a_launcher_and_arguments_in_cxx_are_honoured(flags, target, tmp_path):
@@ -37,6 +38,7 @@ def test_a_launcher_and_arguments_in_cxx_are_honoured(flags, target, tmp_path):
     assert build(project, env, *flags, env={"CXX": f"{launcher} g++ -m64 -DANSWER=2"}).json["unchanged"]
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_arguments_in_cc_reach_nvccs_host_compiler(target, tmp_path, nvcc13):
     env, project = target("cuda13"), tiny_project(tmp_path / "tiny")
@@ -60,6 +62,7 @@ def test_doctor_names_its_error_in_json(target):
     assert ran.json["error"]["id"] == "compiler-variable-invalid"
 
 
+@pytest.mark.long
 @pytest.mark.slow
 @pytest.mark.parametrize("folder", [None, "/"])
 def test_a_containers_user_with_no_name_and_no_home(folder, target, tmp_path, monkeypatch):
@@ -75,6 +78,7 @@ def test_a_containers_user_with_no_name_and_no_home(folder, target, tmp_path, mo
     assert ran.json["id"] in buildkit("report", env=settings, before=as_user(54321)).out
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "damage", [lambda data: data[:100], lambda data: data.replace(b"v = 1", b"v = ?").replace(b"def ", b"fed ")]

@@ -7,6 +7,7 @@ from tests.support import clusters
 from tests.support.kit import BUILDKIT, buildkit, tiny_project, wait_for
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_a_matrix_on_dask_outlives_a_worker_and_a_failed_cell(tmp_path):
     """The workers have separate homes, and make their own environments."""

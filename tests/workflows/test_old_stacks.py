@@ -13,6 +13,7 @@ from tests.support.kit import build, buildkit, python_says, script, tiny_project
 pytestmark = pytest.mark.heavy
 
 
+@pytest.mark.long
 def test_the_classic_case_gets_its_real_cause_and_a_cure_that_works(target, nvcc13, tmp_path):
     env, master = target("cuda9"), zipped(revisions.tree(tmp_path / "new", "master"), tmp_path / "apex-master.zip")
     for words in (
@@ -38,6 +39,7 @@ def test_the_classic_case_gets_its_real_cause_and_a_cure_that_works(target, nvcc
     assert python_says(env, "import apex.amp, torch; print(torch.__version__)") == "1.1.0"
 
 
+@pytest.mark.long
 def test_a_real_nvcc_11_from_a_mirror_builds_a_real_extension_and_goes_into_a_bundle(target, tmp_path, monkeypatch):
     monkeypatch.setenv("BUILDKIT_TOOLKIT_DIRS", "")
     env, bundle = target("cuda11"), tmp_path / "bundle.tar"
@@ -56,6 +58,7 @@ def test_a_real_nvcc_11_from_a_mirror_builds_a_real_extension_and_goes_into_a_bu
     assert python_says(env, code + "print(s.spatial_correlation_sample(x, x).sum().item())") == "48.0"
 
 
+@pytest.mark.long
 def test_torch_2_1_with_cuda_12_1_and_gcc_12(target, tmp_path):
     env, gcc12 = target("torch21"), {"CXX": tool("g++-12")}
     project = tiny_project(tmp_path / "tiny")
@@ -70,6 +73,7 @@ def test_torch_2_1_with_cuda_12_1_and_gcc_12(target, tmp_path):
     assert python_says(env, "import torch, tiny; print(tiny.answer)") == "42"
 
 
+@pytest.mark.long
 def test_a_compiler_that_fails_the_trial_gives_way_to_the_next(target, apex, nvcc13, tmp_path):
     """It is fine for C++, and breaks only what nvcc asks of it. No table could know."""
     calls = tmp_path / "calls"

@@ -20,6 +20,7 @@ def outcomes(*words):
     return [(each.code, (each.json["error"] or {}).get("id")) for each in runs]
 
 
+@pytest.mark.slow
 def test_a_needed_extension_is_refused_unless_the_same_command_brings_it(target, tmp_path):
     for name in ("first", "second"):
         python_project(tmp_path / name, {f"{name}.py": ""}, name=name)
@@ -28,6 +29,7 @@ def test_a_needed_extension_is_refused_unless_the_same_command_brings_it(target,
     assert outcomes(second, first, "--python", env) == [(0, None)] * 2
 
 
+@pytest.mark.long
 def test_a_fallback_over_a_compiled_install_is_refused(target, tmp_path):
     build(tiny_project(tmp_path / "tiny"), env := target("cpu"))
     lesser = recipe(tmp_path, "tiny", "fallback = 'python'", "[modes.full]\n[modes.python]\nloses = 'all'")
@@ -44,6 +46,7 @@ def test_a_source_that_cannot_be_built_is_refused(contents, expected, target, tm
     assert outcomes(recipe(tmp_path, "pkg"), "--python", target("cpu")) == [expected] * 2
 
 
+@pytest.mark.slow
 def test_a_plan_names_the_first_candidate_and_runs_no_setup_script(target, tmp_path):
     counts = f"open({str(tmp_path / 'runs')!r}, 'a').write('x'); os.system('true')"
     folder, one, other = python_project(tmp_path / "pkg", {"pkg.py": ""}, setup=counts), target("cpu"), target("cpu")
@@ -57,11 +60,13 @@ def test_a_plan_names_the_first_candidate_and_runs_no_setup_script(target, tmp_p
     assert (candidate(one), candidate(other), (tmp_path / "runs").read_text()) == ("installed", "cache", runs)
 
 
+@pytest.mark.slow
 def test_a_module_that_no_accelerator_touched_is_built_once(target, tmp_path):
     ran = build(tiny_project(tmp_path / "tiny", "int absent(); int x = absent();"), target("cpu"), code=6)
     assert Path(ran.json["log"]).read_text().count("running bdist_wheel") == 1
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.slow
 @pytest.mark.parametrize("command", [["rebuild", "pkg", "--force"], ["sync", "--force"]])
 def test_variables_are_restored_or_named(command, target, tmp_path):
@@ -80,6 +85,7 @@ def test_variables_are_restored_or_named(command, target, tmp_path):
     assert python_says(env, "import pkg; print(pkg.said)") == "['-DV=2', 'turbo']"
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_the_printed_manifest_carries_the_variables_and_then_rules_them(target, tmp_path):
     folder, one, other = python_project(tmp_path / "pkg", {"pkg.py": ""}, setup=READS), target("cpu"), target("cpu")
@@ -90,6 +96,7 @@ def test_the_printed_manifest_carries_the_variables_and_then_rules_them(target, 
         assert json.loads(python_says(other, "import json, pkg; print(json.dumps(pkg.said))")) == said
 
 
+@pytest.mark.slow
 def test_sync_does_not_drop_a_flag_that_was_given_by_hand(target, tmp_path):
     folder = python_project(
         tmp_path / "pkg", {"pkg.py": ""}, setup="import sys; sys.argv = [each for each in sys.argv if each != '--fast']"

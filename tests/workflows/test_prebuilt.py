@@ -72,6 +72,7 @@ def test_a_match_is_taken_recorded_replayed_and_kept(recipe, server, target, tmp
     assert answer(env) == "42" and not compiled.json["prebuilt"] and compiled.json["repeat"].endswith("--from-source")
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_a_page_is_searched_along_each_axis(recipe, server, target):
     env, file = target("cpu"), recipe("/torch-{torch}.0+{variant}.html")
@@ -91,6 +92,7 @@ def test_a_page_is_searched_along_each_axis(recipe, server, target):
     assert build(file, env).json["prebuilt"] and answer(env) == "7"
 
 
+@pytest.mark.long(after=2)
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", ["absent", "stall", "trickle", "page", "does not load", "another release"])
 def test_any_miss_or_fault_compiles(fault, recipe, server, target):
@@ -109,6 +111,7 @@ def test_any_miss_or_fault_compiles(fault, recipe, server, target):
         assert build(file, env, env={"CPATH": server.folder}).json["prebuilt"] and answer(env) == "7"
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_a_wheel_for_another_torch_cuda_or_abi_is_a_miss(recipe, server, target):
     env, file = target("cpu"), recipe("/tiny-{version}+{variant}torch{torch}cxx11abi{cxx11abi}-{tags}.whl")
@@ -120,6 +123,7 @@ def test_a_wheel_for_another_torch_cuda_or_abi_is_a_miss(recipe, server, target)
     assert buildkit("plan", file, "--python", env, "--json").json["prebuilt"]["url"].endswith(right)
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_a_forced_replay_on_another_torch_does_not_take_the_recorded_wheel(recipe, server, target):
     env, other, file = target("cpu"), target("cuda13"), recipe()
@@ -130,6 +134,7 @@ def test_a_forced_replay_on_another_torch_does_not_take_the_recorded_wheel(recip
     assert answer(other) == "42"
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_with_no_nvcc_a_wheel_is_taken_only_for_its_architectures(recipe, server, target, nvcc13, request):
     env, file = (
@@ -223,6 +228,7 @@ def test_older_releases_name_their_cuda_in_full():
     assert any("/v2.5.8/flash_attn-2.5.8+cu122torch2.3cxx11abi" in url for url, _ in other_addresses(plan, options))
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_a_post_release_with_no_wheel_takes_its_releases_and_says_so(recipe, server, target):
     env, file = target("cpu"), recipe()

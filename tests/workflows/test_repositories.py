@@ -50,6 +50,7 @@ def requiring(folder, *names):
     edit(folder / "setup.py", "version='1.0',", f"version='1.0', install_requires={list(names)!r},")
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.slow
 def test_several_projects_below_a_root_that_only_configures_a_formatter(given, target, tmp_path):
     repo, env = write(tmp_path / "ngp", FORMATTER), target("cpu")
@@ -65,6 +66,7 @@ def test_several_projects_below_a_root_that_only_configures_a_formatter(given, t
     assert buildkit(*shlex.split(ran.json["builds"][0]["repeat"])[1:], "--python", env, "--json").json["unchanged"]
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.slow
 def test_a_python_root_with_the_extension_below_it(given, target, tmp_path):
     repo, env = python_project(tmp_path / "detr", {"pkg/__init__.py": "from ops import answer"}), target("cpu")
@@ -74,6 +76,7 @@ def test_a_python_root_with_the_extension_below_it(given, target, tmp_path):
     assert python_says(env, "import pkg; print(pkg.answer)") == "42"
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.slow
 def test_sources_above_the_setup_py(given, target, tmp_path):
     repo, env = write(tmp_path / "tcnn", {"CMakeLists.txt": "", "include/n.h": "#define ANSWER 7\n"}), target("cpu")
@@ -102,6 +105,7 @@ def test_kernels_that_nothing_builds_are_not_passed_over_in_silence(given, targe
     assert ran.ids("warnings") == ["nothing-compiled"]
 
 
+@pytest.mark.slow
 def test_an_archive_and_the_submodules_of_a_git_source(target, tmp_path):
     inner, repo, env = tiny_project(tmp_path / "knn", name="knn"), write(tmp_path / "repo", FORMATTER), target("cpu")
     tiny_project(repo / "ops", name="ops")
@@ -153,6 +157,7 @@ def test_a_project_in_buildkits_own_home_is_not_the_repositorys(target, tmp_path
     assert ran.json["source"]["subdirectory"] in ("ops", None) and "kept" not in ran.err
 
 
+@pytest.mark.slow
 def test_extras_and_no_deps(target, tmp_path, monkeypatch):
     for name in ("always", "sometimes"):
         monkeypatch.setenv("PIP_FIND_LINKS", str(wheel_file(tmp_path / "wheels", name, "1", {f"{name}.py": ""}).parent))

@@ -30,6 +30,7 @@ def listed(command, path, env, *words, **options):
     return buildkit(command, "-r", path, "--python", env, "--json", *words, **options)
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["folder", "git"])
 def test_extensions_in_a_conda_environment_file(kind, index, target, tmp_path):

@@ -59,6 +59,7 @@ def test_streams_signals_and_the_exit_code_are_the_commands_own(target):
     assert "needs a command" in run(env, code=2).err
 
 
+@pytest.mark.slow
 def test_the_variables_are_chosen_again_when_the_target_or_the_cache_changes(target, home):
     env = target("cpu")
     first = run(env, "sh", "-c", "echo $TORCH_EXTENSIONS_DIR").out
@@ -109,6 +110,7 @@ def test_a_run_time_build_is_repaired_recorded_and_never_stale(train, target, ho
     assert records(home)[-1]["status"] == "failed"
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("--no-accel",)])
 def test_old_code_is_ported_in_a_copy(flags, train, target, home):
@@ -124,6 +126,7 @@ def test_old_code_is_ported_in_a_copy(flags, train, target, home):
     run(env, "python", train, flags=(*flags, "--no-port"), code=1)
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_the_lock_of_a_killed_run_is_cleared(train, target, home):
     env, endless = target("cpu"), train.parent / "include/endless"
@@ -158,6 +161,7 @@ def test_several_processes_compile_once(train, target, home):
     assert [each.communicate()[0] for each in ranks] == ["", ""]
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_an_executable_behind_links_in_odd_folders(target, home, tmp_path):
     main = '#include "common/x.h"\nint main() { check(); }'
@@ -174,6 +178,7 @@ def test_an_executable_behind_links_in_odd_folders(target, home, tmp_path):
     assert run(env, "python", "-c", code, cwd=folder).said == "0\n" and not (home.cache / "claims").exists()
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.slow
 @pytest.mark.parametrize("ninja", [True, False])
 def test_setup_py_in_place(ninja, target, home, tmp_path):
@@ -184,6 +189,7 @@ def test_setup_py_in_place(ninja, target, home, tmp_path):
     assert records(home)[-1]["ports"][0]["id"] == "th-headers"
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_pip_install(target, tmp_path):
     project, env = tiny_project(tmp_path / "old", "#include <TH/TH.h>"), target("cpu")
@@ -191,6 +197,7 @@ def test_pip_install(target, tmp_path):
     assert python_says(env, "import tiny; print(tiny.answer)") == "42"
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_each_torch_has_its_own_modules(train, target):
     write(train.parent, {"include/n.h": "#include <torch/version.h>\n#define ANSWER TORCH_VERSION_MINOR\n"})
@@ -205,6 +212,7 @@ def test_each_torch_has_its_own_modules(train, target):
     assert late.stdout == "9\n" and "another torch" in late.stderr
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_kernels_get_the_toolkit_and_the_architectures(train, target, nvcc13, home):
     write(train.parent, {"ops/k.cu": "#include <cusparse.h>\n__global__ void k(int* x) { *x = 1; }"})
@@ -217,6 +225,7 @@ def test_kernels_get_the_toolkit_and_the_architectures(train, target, nvcc13, ho
     assert "nvcc is 13.0" in refused.err and "--provision -- COMMAND" in refused.err
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_sru_gives_the_result_of_its_own_python_version(target, nvcc13):
     project = next(each for each in corpus.PROJECTS if each["release"] == "sru==2.6.0")

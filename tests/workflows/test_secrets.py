@@ -19,6 +19,7 @@ WAYS = {
 }
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_a_planted_secret_is_in_no_stored_or_published_byte(way, target, tmp_path, home):
@@ -70,6 +71,7 @@ def test_a_private_variable_still_decides_the_build_and_replay_names_it(target, 
     ) and "no value for LEVEL" in again.err
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_values_that_are_masked_alike_are_still_told_apart(target, tmp_path):
     env = target("cpu")
@@ -143,6 +145,7 @@ def test_a_private_value_is_hidden_however_it_is_printed(value):
         assert hide(printed).strip("b'\"/t") == "****"
 
 
+@pytest.mark.slow
 def test_an_error_keeps_the_projects_name_and_loses_a_private_value(target, tmp_path, home):
     project = python_project(
         tmp_path / "points3d",

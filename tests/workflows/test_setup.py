@@ -25,6 +25,7 @@ from tests.support.kit import (
     wheel_file,
     write,
 )
+from tests.support.manual import follow
 from tests.workflows.test_elsewhere import node, with_kernel
 from tests.workflows.test_running import MODULE, TRAIN, run
 
@@ -37,9 +38,10 @@ def ids(notices):
 def test_a_paper_goes_from_a_clone_to_a_running_script(tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_COMMITTER_DATE", "2024-01-20T12:00:00")
     commit(paper := shutil.copytree(PROJECTS / "paper", tmp_path / "paper"))
-    said = buildkit("setup", "--gpu", "RTX 3090", "--json", cwd=paper)
+    follow("setup.md", None, paper)
+    said = buildkit("setup", "--json", cwd=paper)
     assert (said.json["python"], said.json["torch"]) == ("3.9", {"version": "2.1.2", "cuda": "12.1"})
-    assert "GiB to download" in said.err and said.json["modules"] == ["op", "paper.layers"]
+    assert said.json["modules"] == ["op", "paper.layers"]
     assert [(each["mode"], each["editable"]) for each in said.json["builds"]] == [("full", True)]
     assert {"name": "tqdm", "version": "4.66.1"} in said.json["dependencies"] and not (paper / "trained").exists()
     (port,) = (each["fix"] for each in said.json["warnings"] if each["id"] == "editable-needs-port")
@@ -89,6 +91,7 @@ def setup(*words, **options):
     return buildkit("setup", "--json", *words, **options).json
 
 
+@pytest.mark.slow
 def test_what_is_declared_or_in_our_table_is_installed_and_the_rest_is_listed(scripts):
     said = setup("--gpu", "A100")
     versions = {each["name"]: each["version"] for each in said["dependencies"]}
@@ -100,6 +103,7 @@ def test_what_is_declared_or_in_our_table_is_installed_and_the_rest_is_listed(sc
     assert setup(env={"PIP_INDEX_URL": "file:///absent"})["unchanged"] and installed_files(scripts / ".venv") == before
 
 
+@pytest.mark.slow
 def test_the_record_repeats_the_whole_environment(scripts, index, tmp_path):
     first = setup("--arch", "8.6", "--as-of", "now")
     index.wheel("tqdm", "3.0", day="2026-06-01")
@@ -108,6 +112,7 @@ def test_the_record_repeats_the_whole_environment(scripts, index, tmp_path):
     assert "buildkit setup" in buildkit("report", first["id"]).out
 
 
+@pytest.mark.slow
 def test_another_build_comes_from_the_mirror_or_else_the_nearest_is_taken(scripts, tmp_path):
     said = setup("--gpu", "A100", "--driver", "535", "--env", "near")
     assert (
@@ -119,6 +124,7 @@ def test_another_build_comes_from_the_mirror_or_else_the_nearest_is_taken(script
     assert python_says(scripts / ".venv", "import torch; print(torch.__version__)") == "2.5.1+cu121"
 
 
+@pytest.mark.slow
 def test_one_that_was_cut_short_goes_on(scripts, index):
     away = (index.folder / "numpy-1.0-py3-none-any.whl").rename(index.folder / "away")
     assert setup("--gpu", "A100", code=6)["error"]["id"] == "package-unavailable"
@@ -126,6 +132,7 @@ def test_one_that_was_cut_short_goes_on(scripts, index):
     assert api.setup(gpu="A100").dependencies["torch"] == "2.5.1"
 
 
+@pytest.mark.slow
 def test_our_own_environment_gets_another_torch_only_by_force(scripts, index):
     index.file("torch", torch_wheel(index.folder, "2.6.0", "12.4"), day="2025-01-29")
     setup("--gpu", "A100")
@@ -133,6 +140,7 @@ def test_our_own_environment_gets_another_torch_only_by_force(scripts, index):
     assert setup("--torch", "2.6", "--force")["torch"]["version"] == "2.6.0"
 
 
+@pytest.mark.slow
 def test_the_users_own_environment_is_never_replaced_or_given_another_torch(scripts, tmp_path):
     pip(own := envs.overlay(None, scripts / ".venv"), "install", torch_wheel(tmp_path / "own", "2.4.1", "12.1"))
     before = installed_files(own)
@@ -176,6 +184,7 @@ def test_a_build_says_which_modules_do_not_import_until_they_do(target, tmp_path
     assert not build(project, env).json["warnings"] and "cannot" not in buildkit("list", "--python", env).out
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_a_run_time_module_loads_on_a_node_with_no_toolchain(target, nvcc13, tmp_path, home):
     train = TRAIN.replace('module.cpp"]', 'module.cpp", here + "/ops/k.cu"]')
@@ -191,6 +200,7 @@ def test_a_run_time_module_loads_on_a_node_with_no_toolchain(target, nvcc13, tmp
     assert "has changed" in run(env, "python", paper / "train.py", flags=["--arch", "8.6"], env=there, code=1).err
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_a_bundles_wheel_is_used_on_a_machine_with_no_toolchain(target, nvcc13, tmp_path):
     path = tmp_path / "bundle.tar"

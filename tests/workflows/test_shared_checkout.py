@@ -30,6 +30,7 @@ def answer(env):
     return int(by_import)
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.slow
 @pytest.mark.parametrize("removed", [0, 1])
 def test_each_environment_runs_its_own_binary_and_outlives_the_other(removed, target, tmp_path):
@@ -46,6 +47,7 @@ def test_each_environment_runs_its_own_binary_and_outlives_the_other(removed, ta
     assert not list(folder.rglob("*.so"))
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_a_module_that_is_no_longer_declared_goes(target, tmp_path):
     folder, one, other = checkout(tmp_path / "pkg", "_C", "_more"), target("cpu"), target("cpu")
@@ -57,6 +59,7 @@ def test_a_module_that_is_no_longer_declared_goes(target, tmp_path):
     assert not list(folder.rglob("_more*.so"))
 
 
+@pytest.mark.slow
 def test_a_module_that_was_built_by_hand_is_the_one_that_runs(target, tmp_path):
     folder, env = checkout(tmp_path / "pkg", "_C"), target("cpu")
     build(folder, env, "-e", **with_value(1))
@@ -68,6 +71,7 @@ def test_a_module_that_was_built_by_hand_is_the_one_that_runs(target, tmp_path):
     assert python_says(env, "from pkg import _C; print(_C.answer())") == "1"
 
 
+@pytest.mark.long
 @pytest.mark.slow
 @pytest.mark.parametrize("place", ["python/pkg", "bindings/py"])
 def test_python_edits_are_live_wherever_cmake_installs_them_from(place, target, tmp_path):
@@ -88,6 +92,7 @@ install(FILES {place}/__init__.py tools/more.py DESTINATION pkg)"""
     assert {path.relative_to(folder).as_posix() for path in folder.rglob("*.py")} == python.keys()
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_package_data_is_never_held_in_memory(target, tmp_path):
     folder = python_project(tmp_path / "pkg", {"pkg/__init__.py": ""}, package_data={"pkg": ["*.bin"]})

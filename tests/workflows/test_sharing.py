@@ -35,6 +35,7 @@ def test_a_shared_cache_as_a_folder_and_over_http(target, tmp_path, server):
     assert files.sha256(next(server.folder.rglob("*.whl"))) == ran.json["wheel"]["sha256"]
 
 
+@pytest.mark.long(after=1)
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", ["stall", "401"])
 def test_a_cache_that_is_down_costs_a_warning(fault, target, server):
@@ -42,6 +43,7 @@ def test_a_cache_that_is_down_costs_a_warning(fault, target, server):
     assert build("example", target("cpu"), "--shared-cache", server.url).ids("warnings") == ["cache-unavailable"]
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_a_shared_cache_on_an_s3_server(target, tmp_path):
     rclone = envs.KEPT / "rclone"
@@ -108,6 +110,7 @@ def test_sync(target, tmp_path):
     assert stale["why"].startswith("source is") and "CPU build" in refused["why"]
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_pip_and_uv_install_from_the_index(target, tmp_path, server):
     env = target("cpu")

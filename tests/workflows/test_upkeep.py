@@ -87,6 +87,7 @@ def test_one_rebuild_mends_what_a_change_of_torch_has_left(target, tmp_path):
     assert all_files(env) == before and not listed(env)
 
 
+@pytest.mark.long
 @pytest.mark.heavy
 def test_the_same_in_a_uv_project_across_uv_sync(target, tmp_path, monkeypatch):
     target("cpu")
@@ -124,6 +125,7 @@ def test_the_same_in_a_uv_project_across_uv_sync(target, tmp_path, monkeypatch):
     assert {path for path in all_files(env) if path.suffix != ".pyc"} == before
 
 
+@pytest.mark.slow
 def test_pip_freeze_names_each_source_and_gives_the_same_again(target, tmp_path):
     env, names = target("cpu"), ("folder", "archive", "repository")
     folder, unpacked, repository = (python_project(tmp_path / name, {f"{name}.py": ""}, name) for name in names)
@@ -146,6 +148,7 @@ def test_pip_freeze_names_each_source_and_gives_the_same_again(target, tmp_path)
     assert list(installed_files(env)) == [Path("stack.pth")]
 
 
+@pytest.mark.long
 def test_the_printed_manifest_is_in_sync_and_keeps_the_options(target, tmp_path):
     env, root = target("cpu"), tmp_path / "paper"
     tiny_project(root / "ops")
@@ -164,6 +167,7 @@ def test_the_printed_manifest_is_in_sync_and_keeps_the_options(target, tmp_path)
     assert "extensions = []" in buildkit("list", "--toml", "--python", env).out
 
 
+@pytest.mark.long
 def test_a_lost_module_is_broken_and_an_older_install_is_known_by_its_record(target, tmp_path):
     env, project = target("cpu"), tiny_project(tmp_path / "tiny")
     build(project, env)
@@ -176,6 +180,7 @@ def test_a_lost_module_is_broken_and_an_older_install_is_known_by_its_record(tar
     assert states(env) == {"tiny": "current"}
 
 
+@pytest.mark.slow
 def test_what_cannot_be_rebuilt_or_removed_is_said(target, tmp_path):
     env, other = target("cpu"), tmp_path / "other-home"
     wheel = build(tiny_project(tmp_path / "tiny"), env, "--no-install", env={"BUILDKIT_HOME": other}).json["wheel"]
@@ -192,6 +197,7 @@ def test_what_cannot_be_rebuilt_or_removed_is_said(target, tmp_path):
     assert installed_files(env) == before
 
 
+@pytest.mark.long
 def test_a_fork_is_never_rebuilt_from_the_recipe_of_its_name(target, tmp_path):
     env, fork = target("cpu"), python_project(tmp_path / "fork", {"gsplat.py": ""}, "gsplat")
     wheel = build(fork, env, "--no-install", "--mode", "python", env={"BUILDKIT_HOME": tmp_path / "other"}).json[
@@ -203,6 +209,7 @@ def test_a_fork_is_never_rebuilt_from_the_recipe_of_its_name(target, tmp_path):
     assert refused["id"] == "source-unknown" and refused["fix"].endswith("buildkit build gsplat")
 
 
+@pytest.mark.slow
 def test_an_archive_keeps_its_hash_and_a_lost_variable_is_named(target, server, tmp_path):
     env, project = target("cpu"), python_project(tmp_path / "p", {"pkg.py": "x = 1"}, setup="os.getenv('PKG_FP8')")
     zipped(project, tmp_path / "served/master.zip")
@@ -212,6 +219,7 @@ def test_an_archive_keeps_its_hash_and_a_lost_variable_is_named(target, server, 
     assert python_says(env, "import pkg; print(pkg.x)") == "1"
 
 
+@pytest.mark.long
 def test_a_recipe_chooses_its_revision_anew_and_a_given_source_stays(target, apex, tmp_path):
     env, head = target("cpu"), commit(apex)
     git(apex, "tag", "v1")
@@ -231,6 +239,7 @@ def test_a_recipe_chooses_its_revision_anew_and_a_given_source_stays(target, ape
     assert asked("--source", f"{apex.as_uri()}/.git")[2] == head
 
 
+@pytest.mark.long
 def test_an_editable_package_with_no_init_file_beside_another_pythons_module(target, tmp_path):
     env, project = target("cpu"), tiny_project(tmp_path / "knn", name="knn")
     edit(project / "setup.py", "CppExtension('knn'", "CppExtension('knn._C'")
@@ -241,6 +250,7 @@ def test_an_editable_package_with_no_init_file_beside_another_pythons_module(tar
     assert [path.name for path in old.iterdir()] == ["_C.cpython-39-x86_64-linux-gnu.so"]
 
 
+@pytest.mark.long
 def test_a_rebuild_keeps_the_order_of_imports_and_goes_on_without_one_recipe(target, tmp_path):
     env, root = target("cpu"), tmp_path / "paper"
     python_project(root, {"amodel/__init__.py": "import zops"}, "amodel")
@@ -254,6 +264,7 @@ def test_a_rebuild_keeps_the_order_of_imports_and_goes_on_without_one_recipe(tar
     assert done["status"] == "failed"
 
 
+@pytest.mark.slow
 def test_a_secret_flag_is_in_no_receipt_and_a_namesake_on_the_index_is_only_offered(target, tmp_path):
     env, project = target("cpu"), python_project(tmp_path / "p", {"pkg.py": ""}, setup="import sys; " + TAKE_TOKEN)
     done = build(project, env, "--setup-flag=--token", "--setup-flag=hunter2hunter2").json

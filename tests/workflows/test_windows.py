@@ -27,6 +27,7 @@ def windows(tmp_path):
         machine.control("wineserver", "--kill")
 
 
+@pytest.mark.long
 def test_a_windows_users_first_hour(windows, server, nvcc13, tmp_path):
     python, tools, mine = windows.python / "python.exe", tmp_path / "tools", tmp_path / "我的 项目"
     windows.run(python, "-m", "venv", tools)
