@@ -54,13 +54,15 @@ class Cluster:
         self._asked_at, self._is_stopping, self._is_lost = 0.0, False, False
         self._awaited_until, self._unit_memory = 0.0, 1
         self._outcomes: list[Outcome] = []
-        self._left = 0  # units that no worker has tried to the end
 
     def compile(self, job: Job) -> JobResult | None:
         """Wait for a worker's object. None leaves the job to this machine, which also shows a unit's errors."""
         answer = self._send(job)
-        if not (answer and answer.outcome):
-            self._left += 1
+        if not (answer or self._is_stopping):
+            message = "No worker has compiled some of the units, so those are compiled here."
+            fix = "Start the workers before the build. docs/teams.md says which units always stay here."
+            with self._change:
+                self._context.journal.warn(Notice("no-workers", message, fix))
         if not (answer and answer.outcome and answer.outcome.status == "compiled"):
             return None
         assert job.fast
@@ -78,10 +80,6 @@ class Cluster:
     def close(self) -> None:
         with suppress(Exception):  # a scheduler that has gone silent
             self._client.close(timeout=5)
-        if self._left:
-            message = f"No worker has compiled {self._left} of the units, so they were left to this machine."
-            fix = "Start the workers before the build. docs/teams.md says which units always stay here."
-            self._context.journal.warn(Notice("no-workers", message, fix))
 
     def _send(self, job: Job) -> remote.Returned | None:
         """The answer of the first worker that has compiled it, or has found an error in it."""
