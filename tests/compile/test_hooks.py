@@ -26,6 +26,7 @@ def test_what_the_backend_asks_for_is_there_when_it_builds(target, tmp_path):
     assert "iniconfig==2.0.0" in build(project, target("cpu")).record["tools"]
 
 
+@pytest.mark.slow
 def test_a_setup_py_that_bears_only_one_run_with_its_flags_still_builds(target, tmp_path):
     once = "import os, sys, warnings\nos.mkdir('made')\nsys.argv.remove('--mine')\nwarnings.warn('take care')"
     recipe = 'schema = 1\nname = "plain"\nsource.path = "plain"\nmodes.python.flags = ["--mine"]\n'

@@ -304,6 +304,7 @@ def test_the_table_is_whole():
         assert (f'torch = "{version}"' if flag == "--torch" else f"cu{version.replace('.', '')}") in releases
 
 
+@pytest.mark.slow
 def test_the_command_prints_only_the_patch(target, tmp_path):
     words = ["port", write(tmp_path / "old", {"setup.py": SETUP, "a.cpp": "AT_CHECK\n"}), "--python", target("cpu")]
     ran = buildkit(*words)

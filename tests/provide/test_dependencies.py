@@ -113,6 +113,7 @@ def test_a_line_means_what_it_means_to_pip(text, installed, env, index, three, t
     assert env.install(text) == installed
 
 
+@pytest.mark.slow
 def test_a_path_is_from_the_current_folder_or_else_beside_the_file(env, tmp_path):
     for place, version in (("w", "1.0"), ("more/w", "2.0"), ("more/only", "3.0")):
         wheel_file(tmp_path / place, "dep", "1.0", {"dep.py": f"V = {version}"})
@@ -177,6 +178,7 @@ def test_a_package_that_is_asked_for_is_not_held_back_in_silence(can_move, env, 
     assert ("dependency-held-back" in env.said) != can_move
 
 
+@pytest.mark.slow
 def test_nothing_brings_a_torch_in(env, index):
     index.wheel("torch", "2.9.1")
     index.wheel("lib", "1.0", "torch>=2")
@@ -186,6 +188,7 @@ def test_nothing_brings_a_torch_in(env, index):
         assert said["id"] == "torch-missing" and "buildkit " in said["fix"]
 
 
+@pytest.mark.slow
 def test_torch_and_what_it_pins_stay(env, index, three, tmp_path):
     env.put(wheel_file(tmp_path / "own", "torch", "2.1.2+cu118", {}, "dep==1.0"), three["1.0"])
     for name, version, *needs in (
@@ -291,6 +294,7 @@ def test_the_mirror_in_pips_configuration_counts_and_its_login_is_kept_nowhere(
     assert Environment(target()).install("dep", offline=True) == "dep==1.0"
 
 
+@pytest.mark.slow
 def test_an_interrupted_download_leaves_the_environment_as_it_was(server, target, tmp_path):
     index, env = Index(server.folder), target()
     index.wheel("dep", "1.0")

@@ -48,6 +48,7 @@ def test_no_torch_a_broken_torch_and_python_2(target, bare):
     assert said.count(" fits ") == said.count("Unicode") == 1
 
 
+@pytest.mark.slow
 def test_why_cuda_is_not_available(healthy, bare, tmp_path):
     standins.torch(healthy, "2.9.1+cu128", "12.8")
     assert list(doctor(healthy, env={"CUDA_VISIBLE_DEVICES": ""})) == ["gpu-hidden"]

@@ -76,6 +76,7 @@ def test_each_place_and_spelling_of_a_mirror(name, text, tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verify", ["true", "false", "{folder}", "{folder}/test.pem"])
 def test_ssl_verify(verify, server, certificates, tmp_path):
     write(tmp_path, {"condarc": f"channel_alias: {server.url}\nssl_verify: {verify.format(folder=certificates)}"})

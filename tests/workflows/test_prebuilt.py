@@ -188,6 +188,7 @@ def test_what_changes_the_build_rules_it_out(change):
     assert address("gsplat", "2.4.1", "12.4") and not address("gsplat", "2.4.1", "12.4", options=change)
 
 
+@pytest.mark.slow
 def test_so_do_another_kind_of_torch_and_a_compilers_flags(recipe, server, target):
     for torch in ("2.6.0a0+df5bbc0", "2.7.0.dev20250120+cu126", "2.5.1.post303"):
         assert not address("flash-attn", torch, "12.6")

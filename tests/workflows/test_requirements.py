@@ -43,6 +43,7 @@ def test_extensions_in_a_conda_environment_file(kind, index, target, tmp_path):
     assert python_says(env, "import torch, knn, helper; print(torch.__version__)").startswith("2.13.0")
 
 
+@pytest.mark.slow
 def test_only_what_compiles_against_torch_is_built(index, target, tmp_path):
     for name, make in (("kernels", tiny_project), ("plain", lambda folder, name: python_project(folder, {}, name))):
         with tarfile.open(index / f"{name}-1.0.tar.gz", "w:gz") as sdist:

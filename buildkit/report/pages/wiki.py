@@ -35,7 +35,8 @@ def write_section(records: Iterable[Record], folder: Path, form: Format, *, reda
         text = form.render(build_report(record, redact=redact))
         files.write_if_changed(folder / f"{page_name(record)}{form.suffix}", text)
         hide = redactor(record.user, record.host, record.user_home) if redact else inert
-        stack = (hide(record.name), " ".join(record.plan.features if record.plan else ()) or "-", *_stack(record))
+        name = f"setup {record.name}" if record.environment else record.name
+        stack = (hide(name), " ".join(record.plan.features if record.plan else ()) or "-", *_stack(record))
         rows.setdefault(stack, []).append((record.started, Link(outcome(record), page_name(record))))
     ordered = sorted(rows.items())
     for _, builds in ordered:
@@ -50,6 +51,8 @@ def write_section(records: Iterable[Record], folder: Path, form: Format, *, reda
 
 
 def _stack(record: Record) -> tuple[str, str, str]:
+    if made := record.environment:
+        return f"{made.stack.torch} {made.stack.variant}", made.stack.python, " ".join(made.archs) or "-"
     facts = record.facts
     torch = f"{facts.torch.release} {facts.torch.variant}" if facts and facts.torch else "-"
     archs = " ".join(record.plan.archs if record.plan else ())

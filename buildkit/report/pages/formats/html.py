@@ -4,7 +4,7 @@ from html import escape
 
 from buildkit.base.text import duration, size
 from buildkit.report.pages.markup import common
-from buildkit.report.pages.page import Block, Code, Format, Page, Timeline
+from buildkit.report.pages.page import Block, Code, Format, Page, Table, Timeline
 
 _STYLE = """
 :root { color-scheme: light dark; --line: #8884; --shade: #8881; }
@@ -17,7 +17,8 @@ p[class] { padding: .7rem 1rem; border-left-width: 5px; border-left-style: solid
 .error { border-color: #c93535; background: #c9353520; }
 table { border-collapse: collapse; width: 100%; }
 th, td { text-align: left; vertical-align: top; padding: .25rem 1rem .25rem 0; border-bottom: 1px solid var(--line); }
-td:first-child { white-space: nowrap; }
+td:first-child, .wide th, .wide td { white-space: nowrap; }
+.wide { overflow-x: auto; }
 pre { background: var(--shade); padding: .7rem 1rem; white-space: pre-wrap; font-size: 13px; }
 summary { cursor: pointer; margin-top: 1.8rem; font-weight: 600; }
 .timeline { display: grid; grid-template-columns: minmax(8rem, 30%) 1fr max-content; gap: 2px .8rem; font-size: 13px; }
@@ -27,6 +28,7 @@ summary { cursor: pointer; margin-top: 1.8rem; font-weight: 600; }
 .timeline .cuda { background: #5b9a1e; }
 .timeline .pch { background: #9467bd; }
 """
+_MOST_WRAPPED_COLUMNS = 4  # a table with more scrolls sideways on a narrow screen
 _KINDS = {"cuda": "cuda", "pch": "pch"}
 
 
@@ -49,7 +51,9 @@ def _block(block: Block) -> str:
     if isinstance(block, Code):
         code = f"<pre>\n{escape(block.text)}</pre>"
         return f"<details><summary>{escape(block.folded)}</summary>{code}</details>" if block.folded else code
-    return common(block, lambda link: f'<a href="{escape(link.page)}.html">{escape(link.text)}</a>')
+    text = common(block, lambda link: f'<a href="{escape(link.page)}.html">{escape(link.text)}</a>')
+    is_wide = isinstance(block, Table) and len(block.header) > _MOST_WRAPPED_COLUMNS
+    return f'<div class="wide">{text}</div>' if is_wide else text
 
 
 def render(page: Page) -> str:
