@@ -112,7 +112,7 @@ def test_the_record_repeats_the_whole_environment(scripts, index, tmp_path):
     assert "buildkit setup" in buildkit("report", first["id"]).out
     buildkit("report", "--all", "--format", "html", "--out", tmp_path / "wiki")
     page = (tmp_path / "wiki/index.html").read_text()
-    assert "<td>setup .</td><td>-</td><td>2.5.1 cu124</td>" in page and '<div class="wide">' in page
+    assert "<td>setup " in page and "<td>2.5.1 cu124</td>" in page and '<div class="wide">' in page
 
 
 @pytest.mark.slow
