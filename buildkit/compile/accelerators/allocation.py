@@ -1,6 +1,6 @@
 """Cheaper allocation in the compilers: rarer garbage collection for GCC, and huge pages for nvcc's tools.
 
-Reading torch's headers is mostly allocation. These settings spend a little of the memory that slim headers save.
+Reading torch's headers is mostly allocation. These settings spend a little memory to save time.
 """
 
 from __future__ import annotations

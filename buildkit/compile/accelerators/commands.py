@@ -36,7 +36,7 @@ class Commands:
         return [*before, unit.source, *self._added(unit, roomy=roomy)]
 
     def compile(self, unit: Unit, before: Sequence[str], key: str, *, roomy: bool) -> Command:
-        """`roomy` says that slim headers leave it far below the memory that the project's own command takes."""
+        """`roomy` says that it reads few enough headers for GCC to keep its garbage longer."""
         # nvcc writes the object's name into it, so an edit of the source must leave that name as it is.
         flags = [self._context.places.name(flag) for flag in (unit.tool, *unit.flags)]
         name = files.digest(self.edits(unit, before, roomy=roomy), flags, self._context.variables_of(unit.observed))

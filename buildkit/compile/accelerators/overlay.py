@@ -62,9 +62,6 @@ class HeaderNeeds:
     parts: frozenset[str] = frozenset()
     operators: frozenset[str] = frozenset()  # headers
 
-    def __or__(self, other: HeaderNeeds) -> HeaderNeeds:
-        return HeaderNeeds(self.parts | other.parts, self.operators | other.operators)
-
 
 class Overlays:
     def __init__(self, scanner: Scanner) -> None:

@@ -117,10 +117,8 @@ class Slimmer:
         used = named[0].strip(".->:( ") if named else ", ".join(sorted(guess - {BOXED}))
         has_factories = any(name.endswith(lean.factories) for name in original.files)
         calls_factory = has_factories and not self._factories.isdisjoint(words)  # at::zeros is not torch::zeros
-        every, included = (
-            frozenset([BOXED, *(each.name for each in self._table.parts)]),
-            original.passes[0].headers_digest(),
-        )
+        every = frozenset([BOXED, *(each.name for each in self._table.parts)])
+        included = original.passes[0].headers_digest()
         for parts in dict.fromkeys([guess, guess | {BOXED}, every]):
             self.flags(HeaderNeeds(parts))  # which writes the files that its openings name
             key = files.digest(self._torch, included, sorted(parts))

@@ -1,1 +1,1 @@
-"""Running the compile jobs: the ninja graph, its workers and their objects."""
+"""Running the compile jobs: their order, their workers and their objects."""

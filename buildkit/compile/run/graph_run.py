@@ -41,7 +41,7 @@ class GraphRun:
         self._tasks, self._numbers = Tasks(_MOST_THREADS), itertools.count()
         self._cluster: Cluster | None = None
         self._may_connect, self._width = bool(context.spec.options.scheduler), context.spec.plan.jobs
-        self._jobs: dict[Path, Job] = {}
+        self._added: set[Path] = set()
         self._needed: set[Path] = set()  # the others are guesses, and precompiled headers
         self._behind: dict[Path, list[Job]] = {}  # for each precompiled header that is being made, its units
         self._turns: set[Turn] = set()
@@ -68,9 +68,10 @@ class GraphRun:
         if is_needed:
             self._needed.add(job.entry)
             self._stop_if_failed(job)
-        if job.entry in self._jobs:
+        if job.entry in self._added:
             return
-        self._jobs[job.entry] = job = _with_cost(job, self._costs)
+        self._added.add(job.entry)
+        job = _with_cost(job, self._costs)
         if old := _cached(job):
             self.cached.append(old)
             return
